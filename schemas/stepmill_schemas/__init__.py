@@ -1,0 +1,1 @@
+"""The data that producers and workers exchange."""

@@ -1,0 +1,92 @@
+"""What a job gives back."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from stepmill_schemas.step import ReasoningStep
+
+JobState = Literal["queued", "running", "completed", "failed", "cancelled"]
+ReasoningEnd = Literal["final_answer", "max_steps", "repeated_step", "no_thinking"]
+
+
+class Usage(BaseModel):
+    """Tokens of every call that gave a whole reply."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    calls: int = 0
+    estimated: bool = Field(default=False, description="A server sent no counts, so some are worked out from the text.")
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Failure(BaseModel):
+    """Why a job has no answer."""
+
+    kind: str
+    message: str
+
+
+class ToolCall(BaseModel):
+    """One use of a tool."""
+
+    id: str
+    name: str
+    arguments: Any
+    result: str | None = None
+    failed: bool = False
+
+
+class Turn(BaseModel):
+    """One message of a duo's conversation."""
+
+    role: str
+    content: str
+
+
+class Vote(BaseModel):
+    """How many samples gave one answer."""
+
+    answer: str
+    count: int
+
+
+class Outcome(BaseModel):
+    """How a job stands or ended, apart from the row that asked for it."""
+
+    job_id: str
+    status: JobState
+    content: Any = Field(default=None, description="The answer: text, or the object that fits the output schema.")
+    reasoning_steps: list[ReasoningStep] = Field(default_factory=list)
+    reasoning_content: str | None = Field(default=None, description="Native thinking, or a duo's earlier turns.")
+    reasoning_end: ReasoningEnd | None = Field(default=None, description="Why the reasoning stopped.")
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    conversation: list[Turn] | None = None
+    votes: list[Vote] | None = None
+    model: str | None = None
+    usage: Usage = Field(default_factory=Usage)
+    cost: float | None = Field(default=None, description="Dollars; null when a model's price is unknown.")
+    seconds: float | None = Field(default=None, description="From the job's first start to its end.")
+    error: Failure | None = None
+
+    @property
+    def problem(self) -> str:
+        return f"{self.error.kind}: {self.error.message}" if self.error else f"the job is {self.status}"
+
+
+class Result(Outcome):
+    """An outcome beside its row. `answer`, `expected` and `correct` are set when the batch is graded."""
+
+    id: str
+    input: dict[str, Any] = Field(default_factory=dict)
+    answer: str | None = None
+    expected: str | None = None
+    correct: bool | None = None
+
+    def as_row(self) -> dict[str, Any]:
+        """The result as plain data, the way files hold it."""
+        ungraded = {"answer", "expected", "correct"} if self.expected is None else None
+        return {"id": self.id} | self.model_dump(mode="json", exclude=ungraded)

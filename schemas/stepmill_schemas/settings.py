@@ -1,0 +1,104 @@
+"""Everything that shapes a batch's answers.
+
+These models are an allowlist, and the worker validates them again: nothing here can carry an address, a key or code.
+"""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+Strategy = Literal["reasoning", "thinking", "duo", "direct"]
+DEFAULT_MAX_STEPS = 10
+
+_MODEL_NAME = re.compile(r"[\w][\w.:@+/-]{0,199}", re.ASCII)
+
+
+def _model_name(name: str) -> str:
+    plain = _MODEL_NAME.fullmatch(name) and "//" not in name and ".." not in name
+    if not plain and not name.startswith("local/"):
+        raise ValueError("a model is a name such as openai/gpt-5.2, never an address")
+    return name
+
+
+def _self_contained(schema: dict[str, Any]) -> dict[str, Any]:
+    pending: list[Any] = [schema]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            for keyword in ("$ref", "$dynamicRef"):
+                if isinstance(target := node.get(keyword), str) and not target.startswith("#"):
+                    raise ValueError(f"{keyword} {target!r} points outside the schema; copy it under $defs")
+            pending.extend(node.values())
+        elif isinstance(node, list):
+            pending.extend(node)
+    return schema
+
+
+ModelName = Annotated[str, AfterValidator(_model_name)]
+JsonSchema = Annotated[dict[str, Any], AfterValidator(_self_contained)]
+
+
+class Strict(BaseModel):
+    """A model that refuses what it doesn't know."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Sampling(Strict):
+    """The model parameters that a job may set."""
+
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    top_p: float | None = Field(default=None, ge=0, le=1)
+    max_tokens: int | None = Field(default=None, ge=1)
+    seed: int | None = None
+    stop: str | tuple[str, ...] | None = None
+    frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
+    presence_penalty: float | None = Field(default=None, ge=-2, le=2)
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
+
+    def over(self, other: "Sampling | None") -> "Sampling":
+        """These parameters, with the other's where these are unset."""
+        return other.model_copy(update=self.model_dump(exclude_none=True)) if other else self
+
+
+class ToolSpec(Strict):
+    """What a model is told of a tool. One with a name alone is whatever the worker has under that name."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    description: str = ""
+    parameters: JsonSchema | None = None
+
+
+class Reasoner(Strict):
+    """Who reasons or plans before the answer. What is unset falls back on the main model's."""
+
+    model: ModelName | None = None
+    instructions: str | None = None
+    tools: tuple[ToolSpec, ...] | None = None
+    sampling: Sampling | None = None
+
+
+class Settings(Strict):
+    """A batch's settings. Changing any of them makes another batch."""
+
+    model: ModelName | None = Field(default=None, description="Unset only when every row names its own.")
+    strategy: Strategy = "reasoning"
+    system_prompt: str | None = None
+    sampling: Sampling = Sampling()
+    tools: tuple[ToolSpec, ...] = ()
+    output_schema: JsonSchema | None = None
+    reasoner: Reasoner = Reasoner()
+    native: bool | None = None
+    min_steps: int | None = Field(default=None, ge=1, le=100)
+    max_steps: int | None = Field(default=None, ge=1, le=100)
+    max_loops: int = Field(default=1, ge=1, le=100)
+    agent_name: str = "reasoning-agent-01"
+    samples: int = Field(default=1, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _steps_in_order(self) -> Self:
+        most = self.max_steps or DEFAULT_MAX_STEPS
+        if self.min_steps and self.min_steps > most:
+            raise ValueError(f"the minimum of steps (--min-steps {self.min_steps}) is above the maximum (--max-steps {most})")
+        return self
