@@ -1,0 +1,13 @@
+"""A simulated model provider on loopback, in OpenAI's and Anthropic's formats.
+
+`Provider` runs on a thread, records calls and follows a script: it is for tests.
+`ProviderProcess` runs in a process of its own and only counts: it is for benchmarks.
+"""
+
+from provider.address import environment
+from provider.calls import Call
+from provider.process import ProviderProcess
+from provider.replies import Reply, answer_to, step
+from provider.scripted import Provider
+
+__all__ = ["Call", "Provider", "ProviderProcess", "Reply", "answer_to", "environment", "step"]
