@@ -1,0 +1,95 @@
+"""Results as a table: the input's columns, then the answer's, then how the job went."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import orjson
+
+from stepmill.files.fields import plain
+from stepmill_schemas.result import Result
+from stepmill_schemas.settings import Settings
+
+INPUT, ANSWER, OUTCOME = range(3)
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, nothing for null, and anything else as JSON."""
+    return value if isinstance(value, str) else "" if value is None else orjson.dumps(value).decode()
+
+
+@dataclass
+class Column:
+    part: int
+    key: str
+    name: str = ""
+    kinds: set[type] = field(default_factory=set)
+    has_long_integer: bool = False
+
+    def note(self, value: Any) -> None:
+        if value is not None:
+            # Past 63 bits no integer column holds it, and past 53 no float does.
+            self.kinds.add(str if type(value) is int and value >= 2**63 else type(value))
+            self.has_long_integer |= type(value) is int and abs(value) > 2**53
+
+    @property
+    def kind(self) -> type:
+        """The one type that holds every value unchanged."""
+        if self.kinds == {int, float} and not self.has_long_integer:
+            return float
+        return next((kind for kind in (bool, int, float) if self.kinds == {kind}), str)
+
+
+class Table:
+    """The last row may bring a new column, so the rows wait in `spool` until all are known."""
+
+    def __init__(self, results: Iterable[Result], settings: Settings, spool: IO[bytes]) -> None:
+        self._spool = spool
+        self.height = 0
+        answer_fields = list((settings.output_schema or {}).get("properties", ()))
+        known: list[dict[str, Column]] = [
+            {},
+            {key: Column(ANSWER, key) for key in answer_fields},
+            {key: Column(OUTCOME, key) for key in ("status", "error", "cost")},
+        ]
+        known[OUTCOME]["cost"].note(0.0)
+        for result in results:
+            parts = (result.input, _answer(result), _outcome(result))
+            for part, values in enumerate(parts):
+                for key, value in values.items():
+                    if key not in known[part]:
+                        known[part][key] = Column(part, key)
+                    known[part][key].note(value)
+            spool.write(orjson.dumps(parts, option=orjson.OPT_APPEND_NEWLINE))
+            self.height += 1
+        known[ANSWER] = known[ANSWER] or {"content": Column(ANSWER, "content")}
+        self.columns = [column for part in known for column in part.values()]
+        _name([*known[INPUT].values(), *known[OUTCOME].values(), *known[ANSWER].values()])
+
+    def rows(self) -> Iterator[list[Any]]:
+        self._spool.seek(0)
+        for parts in map(orjson.loads, self._spool):
+            yield [parts[column.part].get(column.key) for column in self.columns]
+
+
+def _answer(result: Result) -> dict[str, Any]:
+    if result.content is None:
+        return {}
+    return result.content if isinstance(result.content, dict) else {"content": result.content}
+
+
+def _outcome(result: Result) -> dict[str, Any]:
+    outcome = {"status": result.status, "error": result.problem if result.error else None, "cost": result.cost}
+    if result.expected is None:
+        return outcome
+    return outcome | {"answer": result.answer, "expected": result.expected, "correct": result.correct}
+
+
+def _name(columns: list[Column]) -> None:
+    """Earlier columns keep their names; a later one that clashes gets a prefix."""
+    taken = set()
+    for column in columns:
+        column.name = column.key
+        while column.part != INPUT and plain(column.name) in taken:
+            column.name = f"result_{column.name}"
+        taken.add(plain(column.name))

@@ -1,0 +1,69 @@
+"""Finding a table's header below its titles, and naming cells by it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from stepmill.files.fields import Fields, plain
+from stepmill.files.source import Records, Source
+
+Cells = Sequence[Any]
+HEADER_WITHIN = 50
+
+
+def filled(cells: Cells) -> list[str]:
+    return [text for cell in cells if (text := str(cell).strip())]
+
+
+def find_header(rows: Sequence[Cells], fields: Fields) -> int | None:
+    """The index of the row that names the prompt's column and starts a table.
+
+    A row below one as wide is data, even if a cell of it says "question". So a header is wider than all above it, or an
+    empty row parts it from `name, value` notes.
+    """
+    starts = []
+    widest = most_filled = 0
+    for index, cells in enumerate(rows):
+        width = max((column for column, cell in enumerate(cells, 1) if str(cell).strip()), default=0)
+        below_notes = index > 0 and most_filled <= 2 and not filled(rows[index - 1])
+        if (width > widest or below_notes) and fields.has_prompt(filled(cells)):
+            starts.append(index)
+        widest, most_filled = max(widest, width), max(most_filled, len(filled(cells)))
+    return max(starts, key=lambda index: len(filled(rows[index])), default=None)
+
+
+def likely_header(rows: Sequence[Cells]) -> int:
+    """The row whose cells to list when no row names the prompt's column."""
+    return max(range(len(rows)), key=lambda index: len(filled(rows[index])), default=0)
+
+
+def name_cells(source: Source, rows: Iterable[tuple[int, Cells]], fields: Fields) -> Records:
+    """Turn numbered rows, the first of them the header, into records."""
+    rows = iter(rows)
+    number, header = next(rows, (0, ()))
+    names = _column_names(source, header, fields, number)
+    unnamed = [name for name, cell in zip(names, header, strict=True) if not str(cell).strip()]
+    for number, cells in rows:
+        if not any(str(cell).strip() for cell in cells):
+            continue
+        if len(cells) != len(names):
+            if filled(cells[len(names) :]):
+                problem = f"{len(cells)} cells, but the header has {len(names)}."
+                raise source.error(f'{problem} Put "quotes" around a cell that holds the separator.', number)
+            cells = [*cells, *[""] * len(names)]
+        record = dict(zip(names, cells, strict=False))
+        for name in unnamed:
+            if not str(record[name]).strip():
+                del record[name]
+        yield number, record
+
+
+def _column_names(source: Source, header: Cells, fields: Fields, number: int) -> list[str]:
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = str(cell).strip() or f"column {position}"
+        if name in names and plain(name) in fields.used_names:
+            raise source.error(f"two columns are named {name!r}. Rename one.", number)
+        while name in names:
+            name = f"{name} (column {position})"
+        names[name] = None
+    return list(names)
