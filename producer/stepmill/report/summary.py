@@ -1,0 +1,131 @@
+"""One batch's results, added up."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel, Field
+
+from stepmill_schemas.result import Result, Usage
+from stepmill_schemas.settings import Settings
+
+Z_95 = 1.959964
+
+
+class Latency(BaseModel):
+    """Seconds from a job's start to its end."""
+
+    mean: float
+    p5: float
+    p25: float
+    median: float
+    p75: float
+    p95: float
+    max: float
+
+
+class Summary(BaseModel):
+    """A batch in figures. What can't be known is null."""
+
+    name: str
+    batch_id: str
+    model: str | None
+    strategy: str
+    samples: int
+    total: int
+    completed: int
+    failed: int
+    cancelled: int
+    unfinished: int = Field(description="Queued or running. Left out of accuracy and of figures for each job.")
+    graded: int
+    correct: int | None
+    accuracy: float | None = Field(description="From 0 to 1. Failed and cancelled jobs count as wrong.")
+    interval: tuple[float, float] | None = Field(description="Wilson's 95% interval for the accuracy.")
+    cost: float | None
+    cost_per_correct: float | None
+    usage: Usage
+    tokens_per_job: float | None
+    mean_steps: float | None = Field(description="Over completed jobs.")
+    steps: dict[int, int] = Field(description="How many completed jobs took each number of steps.")
+    latency: Latency | None
+    failures: dict[str, int]
+
+
+def summarize(name: str, batch_id: str, settings: Settings, results: Iterable[Result]) -> Summary:
+    """Add up the results in one pass."""
+    states: Counter[str] = Counter()
+    failures: Counter[str] = Counter()
+    steps: Counter[int] = Counter()
+    models: set[str] = set()
+    seconds, costs = array("d"), array("d")
+    graded = correct = input_tokens = output_tokens = calls = ended_tokens = 0
+    estimated = unpriced = False
+    for result in results:
+        states[result.status] += 1
+        input_tokens += result.usage.input_tokens
+        output_tokens += result.usage.output_tokens
+        calls += result.usage.calls
+        estimated |= result.usage.estimated
+        if result.cost is not None:
+            costs.append(result.cost)
+        elif result.status == "completed" or result.usage.total_tokens:
+            unpriced = True
+        if result.status in ("queued", "running"):
+            continue
+        ended_tokens += result.usage.total_tokens
+        if result.model:
+            models.add(result.model)
+        if result.seconds is not None:
+            seconds.append(result.seconds)
+        if result.status == "completed":
+            steps[len(result.reasoning_steps)] += 1
+        elif result.status == "failed":
+            failures[result.error.kind if result.error else "unknown"] += 1
+        if result.expected is not None:
+            graded += 1
+            correct += result.status == "completed" and result.correct is True
+
+    ended = states["completed"] + states["failed"] + states["cancelled"]
+    cost = math.fsum(costs) if costs and not unpriced else None
+    return Summary(
+        name=name,
+        batch_id=batch_id,
+        model=settings.model or ", ".join(sorted(models)) or None,
+        strategy=settings.strategy,
+        samples=settings.samples,
+        total=states.total(),
+        completed=states["completed"],
+        failed=states["failed"],
+        cancelled=states["cancelled"],
+        unfinished=states.total() - ended,
+        graded=graded,
+        correct=correct if graded else None,
+        accuracy=correct / graded if graded else None,
+        interval=wilson(correct, graded) if graded else None,
+        cost=cost,
+        cost_per_correct=cost / correct if cost is not None and correct else None,
+        usage=Usage(input_tokens=input_tokens, output_tokens=output_tokens, calls=calls, estimated=estimated),
+        tokens_per_job=ended_tokens / ended if ended else None,
+        mean_steps=sum(count * jobs for count, jobs in steps.items()) / steps.total() if steps else None,
+        steps=dict(sorted(steps.items())),
+        latency=_latency(sorted(seconds)) if seconds else None,
+        failures=dict(failures.most_common()),
+    )
+
+
+def wilson(correct: int, total: int) -> tuple[float, float]:
+    """The 95% interval of a proportion. Unlike the textbook one, it holds for few rows and near 0 or 1."""
+    centre = (correct + Z_95**2 / 2) / (total + Z_95**2)
+    half = Z_95 * math.sqrt(correct * (total - correct) / total + Z_95**2 / 4) / (total + Z_95**2)
+    return centre - half if correct else 0.0, centre + half if correct < total else 1.0
+
+
+def _latency(ordered: Sequence[float]) -> Latency:
+    def at(share: float) -> float:
+        place = share * (len(ordered) - 1)
+        below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
+        return below + (above - below) * (place % 1)
+
+    mean = math.fsum(ordered) / len(ordered)
+    return Latency(mean=mean, p5=at(0.05), p25=at(0.25), median=at(0.5), p75=at(0.75), p95=at(0.95), max=ordered[-1])
