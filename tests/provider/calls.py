@@ -95,8 +95,9 @@ class Call:
 
     @property
     def kind(self) -> str:
-        """What is asked for: a "step", a "plan" or an "answer"."""
-        asked = f"{self.schema}{self.text}"
+        """What is asked for: a "step", a "plan" or an "answer". The model's own earlier turns ask for nothing."""
+        turns = [text_of(message.get("content")) for message in self.messages if message["role"] != "assistant"]
+        asked = "".join([str(self.schema), text_of(self.body.get("system")), *turns])
         if "next_action" in asked:
             return "step"
         return "plan" if "considerations" in asked else "answer"

@@ -75,8 +75,9 @@ class Pantry:
         if kind == "answer":
             rest = Reply(chunks=self._chunks - 1).split(" " + words(size))
             return [ECHO, *rest]
-        if kind == "plan":
-            content = {name: words(size / 3 - 16) for name in ("analysis", "plan", "considerations")}
+        if kind == "plan":  # Definable's schema has other names
+            analysis, plan = ("chain_of_thought", "approach") if "approach" in fields else ("analysis", "plan")
+            content = {name: words(size / 3 - 16) for name in (analysis, plan, "considerations")}
         else:
             next_action = "continue" if number < self._steps else "final_answer"
             content = step(number, next_action, action=words(20), reasoning=words(size - 150), result=words(15))
