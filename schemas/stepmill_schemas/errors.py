@@ -57,7 +57,9 @@ class BatchError(StepmillError):
 
     def __init__(self, results: list[Result], outputs: list[Any]) -> None:
         failed = [result for result in results if result.status != "completed"]
-        super().__init__(f"{len(failed)} of {len(results)} jobs did not complete. Row {failed[0].id}: {failed[0].problem}")
+        super().__init__(
+            f"{len(failed)} of {len(results)} jobs did not complete. Row {failed[0].id}: {failed[0].problem}"
+        )
         self.results = results
         self.outputs = outputs
 

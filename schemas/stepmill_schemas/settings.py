@@ -100,5 +100,7 @@ class Settings(Strict):
     def _steps_in_order(self) -> Self:
         most = self.max_steps or DEFAULT_MAX_STEPS
         if self.min_steps and self.min_steps > most:
-            raise ValueError(f"the minimum of steps (--min-steps {self.min_steps}) is above the maximum (--max-steps {most})")
+            raise ValueError(
+                f"the minimum of steps (--min-steps {self.min_steps}) is above the maximum (--max-steps {most})"
+            )
         return self

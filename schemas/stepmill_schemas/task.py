@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from stepmill_schemas.settings import JsonSchema, ModelName, Sampling, Strict
 from stepmill_schemas.result import Turn
+from stepmill_schemas.settings import JsonSchema, ModelName, Sampling, Strict
 
 MAX_ROW_BYTES = 16 * 2**20
 MAX_ROW_DEPTH = 32
@@ -54,6 +54,11 @@ class Task(Strict):
         if (self.prompt is None) == (not self.messages):
             raise ValueError("a job needs either a prompt or messages")
         return self
+
+    def text(self) -> str:
+        """The prompt, or the words of the last message."""
+        content = self.messages[-1].content if self.messages else self.prompt or ""
+        return content if isinstance(content, str) else "\n".join(p.text for p in content if isinstance(p, TextPart))
 
     def chat(self) -> list[dict[str, Any]]:
         """The task as chat messages, its images on the last one."""

@@ -1,0 +1,1 @@
+"""The Celery worker: `stepmill worker`, or `celery -A stepmill_worker worker`."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from stepmill.report.summary import Summary
+from stepmill.terminal.words import dollars, harmless
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -31,8 +31,8 @@ def _column(summary: Summary) -> dict[str, str | None]:
         "Correct": f"{summary.correct:,} of {summary.graded:,}" if summary.graded else None,
         "Accuracy": None if summary.accuracy is None else f"{summary.accuracy:.1%}",
         "95% interval": f"{interval[0] * 100:.1f}-{interval[1]:.1%}" if interval else None,
-        "Cost": "unknown" if summary.cost is None else about + _dollars(summary.cost),
-        "Cost per correct": None if summary.cost_per_correct is None else about + _dollars(summary.cost_per_correct),
+        "Cost": "unknown" if summary.cost is None else about + dollars(summary.cost),
+        "Cost per correct": None if summary.cost_per_correct is None else about + dollars(summary.cost_per_correct),
         "Input tokens": f"{about}{summary.usage.input_tokens:,}",
         "Output tokens": f"{about}{summary.usage.output_tokens:,}",
         "Tokens per job": None if summary.tokens_per_job is None else f"{about}{summary.tokens_per_job:,.0f}",
@@ -43,12 +43,6 @@ def _column(summary: Summary) -> dict[str, str | None]:
     }
 
 
-def _dollars(amount: float) -> str:
-    """Cents, or three digits of a smaller amount, so that a cheap batch never shows as free."""
-    places = 2 - math.floor(math.log10(amount)) if 0 < amount < 1 else 2
-    return f"${amount:,.{places}f}"
-
-
 def table(summaries: Iterable[Summary]) -> Table:
     """The batches side by side, for a terminal."""
     from rich import box
@@ -56,7 +50,7 @@ def table(summaries: Iterable[Summary]) -> Table:
     from rich.text import Text
 
     def text(words: str) -> Text:
-        return Text("".join(char if char.isprintable() or char == "\n" else "\ufffd" for char in words))
+        return Text(harmless(words))
 
     summaries = list(summaries)
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

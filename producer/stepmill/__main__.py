@@ -1,0 +1,3 @@
+from stepmill.cli import main
+
+main()

@@ -1,0 +1,163 @@
+"""A handle on a batch."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+
+from pydantic import BaseModel
+
+from stepmill import portal
+from stepmill.link import Link
+from stepmill.options import checked_budget
+from stepmill.prices import models_of, require_prices
+from stepmill.results import Pair, read_results
+from stepmill_schemas.errors import PausedError, WaitTimeoutError
+from stepmill_schemas.events import EVENTS, Event
+from stepmill_schemas.result import Result
+from stepmill_schemas.settings import Settings
+from stepmill_schemas.status import BatchStatus, Grader
+from stepmill_store import keys
+from stepmill_store.feed import Feed
+from stepmill_store.holds import Hold
+from stepmill_store.standing import Standing
+from stepmill_store.submission import retry_failed
+
+POLL_SECONDS = 1.0
+PROGRESS_SECONDS = 0.2
+
+
+class Batch:
+    """From `submit`, it stays with the rows that were submitted. From `Client.batch`, it follows the latest ones."""
+
+    def __init__(
+        self,
+        link: Link,
+        id: str,
+        lane: Callable[[], str],
+        hold: Hold | None = None,
+        output_model: type[BaseModel] | None = None,
+    ) -> None:
+        self.id = id
+        self._link = link
+        self._lane = lane
+        self._hold = hold
+        self._submission = hold.submission if hold else None
+        self._output_model = output_model
+
+    def __repr__(self) -> str:
+        return f"Batch({self.id!r})"
+
+    def status(self) -> BatchStatus:
+        """Counts, rate, usage, cost, and why jobs wait."""
+        return portal.wait(self._standing()).status
+
+    async def astatus(self) -> BatchStatus:
+        return (await portal.await_(self._standing())).status
+
+    def settings(self) -> Settings:
+        """What shapes its answers."""
+        return Settings.model_validate_json(portal.wait(self._standing()).settings)
+
+    def wait(self, timeout: float | None = None, progress: Callable[[BatchStatus], None] | None = None) -> BatchStatus:
+        """Wait until every job has ended, calling `progress` now and then. Raises `PausedError` if it is paused."""
+        return portal.wait(self._wait(timeout, progress)).status
+
+    def results(self, *, wait: bool = True, timeout: float | None = None) -> list[Result]:
+        """One result for each row, in input order. A failed job is a result too, not an exception."""
+        return portal.wait(self._results(wait, timeout))
+
+    async def aresults(self, *, wait: bool = True, timeout: float | None = None) -> list[Result]:
+        return await portal.await_(self._results(wait, timeout))
+
+    def read(self, *, tasks: bool = False, grader: Grader | None = None) -> Iterator[Pair]:
+        """The results as they stand, in flat memory, each paired with what its job was asked if `tasks` is set."""
+        return portal.iterate(self._read(None, tasks, grader))
+
+    def events(self) -> Iterator[Event]:
+        """Every job's events from the start, until the batch ends or is paused."""
+        return portal.iterate(self._events())
+
+    def aevents(self) -> AsyncIterator[Event]:
+        return portal.aiterate(self._events())
+
+    def pause(self) -> None:
+        """Let the calls in flight finish, and start no more."""
+        portal.wait(self._link.ledger.pause(self.id))
+
+    def resume(self, budget: float | None = None) -> None:
+        """Go on after a pause or a cancel, with a new budget if one is given."""
+        if checked_budget(budget):
+            portal.wait(require_prices(self._link, models_of(self.settings())))
+        portal.wait(self._link.ledger.resume(self.id, self._lane(), budget))
+
+    def cancel(self) -> None:
+        """Close the calls in flight and end the batch. Finished results are kept."""
+        portal.wait(self._link.ledger.cancel(self.id))
+
+    def retry(self) -> int:
+        """Run the failed jobs again from their last good call. Returns how many there are."""
+        standing = portal.wait(self._standing())
+        retried = portal.wait(retry_failed(self._link.connection, self.id, standing.submission))
+        if retried and standing.status.state in ("running", "completed"):
+            self.resume()
+        return retried
+
+    def delete(self) -> None:
+        """Stop the batch and remove all of it from Redis."""
+        portal.wait(self._link.ledger.delete(self.id))
+
+    async def _standing(self) -> Standing:
+        return await self._link.ledger.standing(self.id, self._submission)
+
+    async def _wait(self, timeout: float | None, progress: Callable[[BatchStatus], None] | None = None) -> Standing:
+        async with self._until(_deadline(timeout)), self._link.hub.listen([keys.EVENTS % (self.id, "batch")]) as inbox:
+            while True:
+                standing = await self._standing()
+                if progress:
+                    progress(standing.status)
+                if standing.status.settled:
+                    break
+                self._link.check_workers(standing.status, standing.lane)
+                await inbox.take(PROGRESS_SECONDS if progress else POLL_SECONDS)
+        if standing.status.state == "paused":
+            raise PausedError(f"batch {self.id} is paused: {standing.status.reason}")
+        return standing
+
+    async def _results(self, wait: bool, timeout: float | None) -> list[Result]:
+        standing = await self._wait(timeout) if wait else None
+        return [result async for pairs in self._read(standing, False, None) for result, _ in pairs]
+
+    async def _read(self, standing: Standing | None, tasks: bool, grader: Grader | None) -> AsyncGenerator[list[Pair]]:
+        standing = standing or await self._standing()
+        _hold = self._hold or await self._link.holds.borrow(standing.submission)
+        grader = grader or standing.status.grader
+        async for pairs in read_results(self._link.ledger, standing, grader, self._output_model, tasks=tasks):
+            yield pairs
+
+    async def _events(
+        self, job: str | None = None, after: int = 0, timeout: float | None = None
+    ) -> AsyncGenerator[list[Event]]:
+        feed = Feed(self._link.hub, self._link.ledger, self.id, self._submission, job, after)
+        deadline = _deadline(timeout)
+        async with contextlib.aclosing(feed.events()) as source:
+            while True:
+                async with self._until(deadline):
+                    events = await anext(source, None)
+                if events is None:
+                    return
+                if events:
+                    yield [EVENTS.validate_python(event) for event in events]
+                elif feed.standing:
+                    self._link.check_workers(feed.standing.status, feed.standing.lane)
+
+    @contextlib.asynccontextmanager
+    async def _until(self, deadline: float | None) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout_at(deadline):
+                yield
+        except TimeoutError:
+            raise WaitTimeoutError(f"timed out waiting for batch {self.id}, which is not cancelled") from None
+
+
+def _deadline(timeout: float | None) -> float | None:
+    return None if timeout is None else asyncio.get_running_loop().time() + timeout

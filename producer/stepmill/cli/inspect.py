@@ -1,0 +1,124 @@
+"""The commands that look at work."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stepmill.cli import options
+from stepmill.cli.messages import exit_status, on_interrupt, say, sum_up
+from stepmill_schemas.errors import NotFoundError, PausedError
+
+
+@click.command()
+@click.argument("batch", required=False)
+@options.as_json
+def status(batch: str | None, as_json: bool) -> None:
+    """Show a batch, or Redis's address, the workers and the newest batches."""
+    from stepmill.client import Client
+    from stepmill.terminal.status import batch_lines, overview_lines
+    from stepmill.terminal.words import harmless
+
+    client = Client()
+    found = client.batch(batch).status() if batch else None
+    if as_json:
+        click.echo((found or client.overview()).model_dump_json())
+    else:
+        lines = batch_lines(found) if found else []
+        click.echo(harmless("\n".join(lines + overview_lines(client.overview(batches=0 if found else 20)))))
+
+
+@click.command()
+@click.argument("subject", required=False, metavar="[BATCH|JOB]")
+@options.as_json
+@click.option("--after", type=click.IntRange(min=0), default=0, metavar="SEQ", help="Skip a job's events up to this.")
+def watch(subject: str | None, as_json: bool, after: int) -> int:
+    """Follow a batch's or a job's events from the start until it ends, or all events from now on."""
+    from stepmill.client import Client
+    from stepmill.terminal.trace import TracePrinter
+
+    client, job, batch = Client(), None, None
+    if subject:
+        with contextlib.suppress(NotFoundError):
+            job = client.job(subject)
+        batch = job.batch if job else client.batch(subject)
+    events = client.subscribe(batch=batch, job=job, after=after)
+    with on_interrupt("Watching has stopped; nothing is cancelled."):
+        if as_json:
+            for event in events:
+                print(event.model_dump_json(), flush=True)
+        else:
+            TracePrinter(many=job is None).print_all(events)
+    if job and (state := job.status()) not in ("queued", "running"):
+        return int(state != "completed")
+    return exit_status(batch.status()) if batch else 0
+
+
+@click.command()
+@click.argument("batch")
+@click.option(
+    "-o", "--output", metavar="OUT", help="By extension: .jsonl, .csv, .xlsx, .parquet. JSONL on stdout if unset."
+)
+@click.option("--wait", is_flag=True, help="First wait until the batch ends.")
+@click.option("--only", type=click.Choice(["failed", "completed", "correct"]))
+@options.output_format
+@click.option("--grader", type=options.GRADERS, help="Grade with this one instead.")
+@options.timeout
+def results(batch: str, output: str | None, wait: bool, only: str | None, **given: Any) -> int:
+    """Write a batch's results, one for each input row."""
+    from stepmill.client import Client
+    from stepmill.files import check_output, write_results
+    from stepmill.terminal.progress import progress
+
+    found = Client().batch(batch)
+    check_output(output, format=given["format"], source=found.status().name)
+    if wait:
+        stopped = f"Waiting has stopped; the batch goes on. `stepmill cancel {found.id}` ends it."
+        with on_interrupt(stopped), contextlib.suppress(PausedError), progress() as show:
+            found.wait(options.seconds(given), show)
+    standing = found.status()
+    pairs = found.read(tasks=given["format"] is not None, grader=given["grader"])
+    kept = (pair for pair in pairs if only in (None, pair[0].status) or (only == "correct" and pair[0].correct))
+    written = write_results(kept, output, format=given["format"], settings=found.settings())
+    if output:
+        say(f"Wrote {written:,} rows to {output}.")
+    return sum_up(standing)
+
+
+@click.command()
+@click.argument("job")
+def show(job: str) -> None:
+    """Show one job's whole trace."""
+    from stepmill.client import Client
+    from stepmill.terminal.trace import TracePrinter
+    from stepmill.terminal.words import harmless
+    from stepmill_schemas.task import Task
+
+    found = Client().job(job)
+    result = found.peek()
+    click.echo(
+        harmless(f"Job {found.id}, row {result.id}: {result.status}\n{Task.model_validate(found.task).text()}\n")
+    )
+    TracePrinter().print_all(found.history())
+
+
+@click.command()
+@click.argument("batches", nargs=-1, required=True, metavar="BATCH...")
+@options.as_json
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="PAGE.html", help="Also write an HTML page.")
+def report(batches: tuple[str, ...], as_json: bool, output: Path | None) -> None:
+    """Set batches side by side: accuracy, cost and time."""
+    from pydantic_core import to_json
+    from rich.console import Console
+
+    from stepmill.client import Client
+    from stepmill.report import compare, table
+
+    summaries = compare([Client().batch(batch) for batch in batches], page=output)
+    if as_json:
+        click.echo(to_json(summaries))
+    else:
+        Console().print(table(summaries))
+    if output:
+        say(f"Wrote {output}.")

@@ -1,0 +1,47 @@
+"""What commands say on standard error, and their exit statuses."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stepmill_schemas.status import BatchStatus
+
+
+def say(message: str) -> None:
+    from stepmill.terminal.words import harmless
+
+    print(harmless(message), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def on_interrupt(message: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"\nInterrupted. {message}")
+        raise
+
+
+def exit_status(status: BatchStatus) -> int:
+    return 3 if status.state == "paused" else int(status.completed < status.total)
+
+
+def sum_up(status: BatchStatus) -> int:
+    """Say how the batch stands, and give the exit status for it."""
+    from stepmill.terminal import words
+
+    pace = f" at {words.pace(status)}" if status.rate else ""
+    say(f"Batch {status.id}: {words.counts(status)}{pace}; {words.spend(status.usage, status.cost)}.")
+    if status.failures:
+        say(f"Failed: {words.failures(status)}. `stepmill results {status.id} --only failed` has the errors.")
+    if status.state == "paused":
+        more = ", with a higher --budget" if (status.reason or "").startswith("the budget") else ""
+        say(
+            f"The batch is paused: {status.reason}\n"
+            f"Nothing is lost. Run it again, or `stepmill resume {status.id}`{more}."
+        )
+    return exit_status(status)

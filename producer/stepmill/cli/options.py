@@ -1,0 +1,149 @@
+"""The options that several commands share, and their way into the Python API."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from stepmill_schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from stepmill.options import BatchOptions
+    from stepmill.recipe import Recipe
+    from stepmill_schemas.task import Row
+
+F = TypeVar("F", bound=Callable[..., Any])
+Given = dict[str, Any]
+
+COUNT = click.IntRange(1, 100)
+POSITIVE = click.IntRange(min=1)
+GRADERS = click.Choice(["auto", "number", "choice", "exact"])
+STRATEGIES = click.Choice(["reasoning", "thinking", "duo", "direct"])
+FILE_OPTIONS = ("prompt_field", "template", "id_field", "image_field", "expected_field", "limit", "encoding")
+# The options that only some strategies use.
+USED_BY = {
+    "min_steps": ("reasoning",),
+    "max_steps": ("reasoning",),
+    "native": ("reasoning",),
+    "max_loops": ("duo",),
+    "reasoning_model": ("reasoning", "thinking", "duo"),
+}
+
+
+def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+imports = click.option("--import", "imports", multiple=True, metavar="MODULE", help="A module of tools. Repeatable.")
+timeout = click.option("--timeout", metavar="TIME", help="Stop waiting after this long, such as 90s or 2h.")
+output_format = click.option(
+    "--format", type=click.Choice(["chat", "openai"]), help="Chat messages, or OpenAI's batch output."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+budget = click.option("--budget", type=float, metavar="DOLLARS", help="Pause before the batch's spend would pass this.")
+workers = _together(
+    click.option("--concurrency", type=click.IntRange(1, 10_000), help="Jobs in flight in each process; 256 if unset."),
+    click.option("--processes", type=click.IntRange(1, 256), help="Worker processes; a dead one is replaced."),
+)
+settings = _together(
+    click.option("--model", help="As LiteLLM names it, or local/REPO; STEPMILL_MODEL if unset."),
+    click.option("--strategy", type=STRATEGIES, help="reasoning if unset; direct for an OpenAI batch file."),
+    click.option("--reasoning-model", help="Another model for the steps, the plan or the duo's reasoner."),
+    click.option("--native/--no-native", default=None, help="Ask for the model's own thinking, not for steps."),
+    click.option("--min-steps", type=COUNT, help="1 if unset."),
+    click.option("--max-steps", type=COUNT, help="10 if unset."),
+    click.option("--max-loops", type=COUNT, help="The duo's cycles; 1 if unset."),
+    click.option("--system-prompt"),
+    click.option("--temperature", type=click.FloatRange(0, 2)),
+    click.option("--max-tokens", type=POSITIVE, help="For each call."),
+    click.option("--tool", "tools", multiple=True, metavar="NAME", help="calculate, or an imported one. Repeatable."),
+    imports,
+    click.option("--output-schema", metavar="FILE", help="A JSON Schema that the answer must fit."),
+    click.option("--samples", type=COUNT, help="Take the majority answer of up to this many runs."),
+    budget,
+    click.option("--keep", metavar="TIME", help="Delete the batch this long after it ends, such as 7d."),
+)
+batch_file = _together(
+    click.argument("file"),
+    settings,
+    click.option("--name", help="The batch's name; the file's absolute path if unset."),
+    click.option("--priority", type=click.Choice(["low", "normal", "high"]), default="normal"),
+    click.option("--fresh", is_flag=True, help="Reuse no earlier answers."),
+    click.option("--dry-run", is_flag=True, help="Show the first prompt, the rows to run and a cost range."),
+    click.option("--prompt-field", help="The field with the prompt or the chat messages."),
+    click.option("--template", help='Make the prompt from fields: "{Column Name}".'),
+    click.option("--id-field"),
+    click.option("--image-field", help="The field with an image's path, URL or data URI."),
+    click.option("--expected-field", help="The field to grade against. It never reaches the model."),
+    click.option("--grader", type=GRADERS, help="auto if unset."),
+    click.option("--limit", type=POSITIVE, help="Take only the first rows."),
+    click.option("--encoding", help="The file's encoding, if it is not UTF-8."),
+)
+
+
+def seconds(given: Given) -> float | None:
+    from stepmill.options import seconds_in
+
+    return None if given.get("timeout") is None else seconds_in(given["timeout"], "--timeout")
+
+
+def recipe_of(given: Given, *, requests: bool = False) -> Recipe:
+    """With `requests`, the rows are OpenAI batch lines, which name their own models."""
+    from stepmill.recipe import Recipe
+    from stepmill_schemas.tools import tools_in
+
+    strategy = given["strategy"] or ("direct" if requests else "reasoning")
+    for name, strategies in USED_BY.items():
+        if given[name] is not None and strategy not in strategies:
+            raise InputError(f"--{name.replace('_', '-')} has no meaning with --strategy {strategy}")
+    imported = {name: found for module in given["imports"] for name, found in tools_in(module).items()}
+    return Recipe.of(
+        model=given["model"] or (None if requests else os.environ.get("STEPMILL_MODEL") or None),
+        strategy=strategy,
+        reasoner={"model": given["reasoning_model"]},
+        sampling={name: given[name] for name in ("temperature", "max_tokens")},
+        tools=[imported.get(name, name) for name in given["tools"]],
+        output_schema=given["output_schema"] and _read_schema(Path(given["output_schema"])),
+        **{name: given[name] for name in ("native", "min_steps", "max_steps", "max_loops", "system_prompt", "samples")},
+    )
+
+
+def batch_of(given: Given) -> tuple[Recipe, Iterator[Row], BatchOptions]:
+    """The first row is read here, so that most bad files are refused before anything is started."""
+    import itertools
+
+    from stepmill.files import read_rows
+
+    if given["grader"] and not given["expected_field"]:
+        raise InputError("--grader needs --expected-field")
+    rows = read_rows(given["file"], **{name: given[name] for name in FILE_OPTIONS})
+    first = next(rows)
+    # A pipe's path says nothing of what comes through it, so only a name can make it the same batch again.
+    path = os.path.abspath(given["file"]) if os.path.isfile(given["file"]) and given["file"][:5] != "/dev/" else None
+    options: BatchOptions = {
+        "name": path if given["name"] is None else given["name"],
+        "priority": given["priority"],
+        "budget": given["budget"],
+        "keep": given["keep"],
+        "fresh": given["fresh"],
+        "grader": given["grader"],
+    }
+    return recipe_of(given, requests=bool(first.task.get("model"))), itertools.chain([first], rows), options
+
+
+def _read_schema(path: Path) -> Any:
+    import json
+
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"--output-schema {path}: {error}") from None

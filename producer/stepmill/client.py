@@ -1,0 +1,195 @@
+"""The client: submitting rows, finding batches and jobs, and listening to events."""
+
+import asyncio
+import itertools
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from typing import Unpack
+
+from pydantic import TypeAdapter, ValidationError
+
+from stepmill import portal, submitting
+from stepmill.batch import Batch
+from stepmill.images import with_images
+from stepmill.job import Job
+from stepmill.link import Link
+from stepmill.options import BatchOptions, terms_of
+from stepmill.own_worker import OwnWorker
+from stepmill.preview import Preview, preview
+from stepmill.recipe import NO_MODEL, Recipe
+from stepmill_schemas.config import Config
+from stepmill_schemas.errors import InputError, NotFoundError, explain
+from stepmill_schemas.events import EVENTS, Event
+from stepmill_schemas.settings import ModelName
+from stepmill_schemas.status import Limit, Overview
+from stepmill_schemas.task import Row
+from stepmill_store import feed, keys
+from stepmill_store.ledger import StoredRow
+from stepmill_store.submission import Terms
+
+LOCAL_CONCURRENCY = 4  # llama.cpp's slots; more would only wait there, and put off the first results
+
+
+class Client:
+    """Connects on first use to `redis_url`, else to `STEPMILL_REDIS_URL`, else to this machine's private Redis.
+
+    With the private Redis it starts a worker of its own when it first submits, unless `own_worker` is false.
+    """
+
+    def __init__(
+        self,
+        redis_url: str | None = None,
+        *,
+        own_worker: bool = True,
+        processes: int = 1,
+        concurrency: int | None = None,
+    ) -> None:
+        config = Config.from_environment()
+        self._config = config.model_copy(update={"redis_url": redis_url}) if redis_url else config
+        self._own_worker = own_worker and self._config.redis_url is None
+        self._processes = processes
+        self._concurrency = concurrency
+        self._connected: Link | None = None
+
+    @property
+    def has_own_worker(self) -> bool:
+        """Whether its batches stop when this process does."""
+        return self._own_worker
+
+    def submit(self, recipe: Recipe, rows: Iterable[Row], **options: Unpack[BatchOptions]) -> Batch:
+        """Queue all the rows or none, and return once Redis has them on disk. `Agent.submit` is the usual way in."""
+        return portal.wait(self._submit(recipe, rows, options, durable=True))
+
+    def preview(self, recipe: Recipe, rows: Iterable[Row], **options: Unpack[BatchOptions]) -> Preview:
+        """What `submit` would run, reuse and roughly cost. Nothing is written."""
+        terms, rows = _terms(recipe, rows, options)
+        return portal.wait(preview(self._link, terms, with_images(rows)))
+
+    def batch(self, id_or_name: str) -> Batch:
+        """A batch by its id, its name, or the path of its file."""
+        return portal.wait(self._batch(id_or_name))
+
+    def job(self, id: str) -> Job:
+        """A job by its id."""
+        return portal.wait(self._job(id))
+
+    def overview(self, batches: int = 20) -> Overview:
+        """Redis's address, the live workers, the stated limits and the newest batches."""
+        return portal.wait(self._overview(batches))
+
+    def limit(self, model: str, *, rpm: float | None = None, tpm: float | None = None) -> Limit:
+        """Set a model's calls or tokens a minute for all workers. None leaves one as it is, and 0 removes it."""
+        ledger = self._link.ledger
+        changes = {name: value or None for name, value in {"rpm": rpm, "tpm": tpm}.items() if value is not None}
+        try:
+            stated = portal.wait(ledger.limits()).get(TypeAdapter(ModelName).validate_python(model), Limit())
+            limit = Limit.model_validate(stated.model_dump() | changes)
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+        if changes:
+            portal.wait(ledger.set_limit(model, limit))
+        return limit
+
+    def subscribe(
+        self, *, batch: str | Batch | None = None, job: str | Job | None = None, after: int = 0
+    ) -> Iterator[Event]:
+        """A batch's or a job's events from the start until it ends; with neither, all events from now on."""
+        return portal.iterate(portal.wait(self._subscribe(batch, job, after)))
+
+    async def asubscribe(
+        self, *, batch: str | Batch | None = None, job: str | Job | None = None, after: int = 0
+    ) -> AsyncIterator[Event]:
+        async for event in portal.aiterate(await portal.await_(self._subscribe(batch, job, after))):
+            yield event
+
+    def stop_worker(self) -> None:
+        """Stop this process's own worker, once its calls in flight have finished. That also happens at exit."""
+        if self._connected:
+            self._connected.stop_workers()
+
+    @property
+    def _link(self) -> Link:
+        self._connected = self._connected or Link.to(self._config)
+        return self._connected
+
+    async def _connect(self) -> Link:
+        self._connected = self._connected or Link.existing(self._config)
+        return self._connected or await asyncio.to_thread(lambda: self._link)
+
+    def _worker(self, model: str = "") -> OwnWorker | None:
+        if not self._own_worker:
+            return None
+        few = model.startswith("local/") and "STEPMILL_CONCURRENCY" not in os.environ
+        return self._link.start_worker(self._processes, self._concurrency or (LOCAL_CONCURRENCY if few else None))
+
+    def _lane(self) -> str:
+        return worker.lane if (worker := self._worker()) else keys.SHARED_LANE
+
+    async def _submit(self, recipe: Recipe, rows: Iterable[Row], options: BatchOptions, *, durable: bool) -> Batch:
+        terms, rows = _terms(recipe, rows, options)
+        return (await self._hand_over(recipe, terms, rows, durable))[0]
+
+    async def _submit_one(self, recipe: Recipe, row: Row, options: BatchOptions, *, durable: bool) -> Job:
+        terms, rows = _terms(recipe, [row], options, single=True)
+        batch, job = await self._hand_over(recipe, terms, rows, durable)
+        return Job(batch, StoredRow(row.id, job, row.input, row.expected), row.task)
+
+    async def _hand_over(self, recipe: Recipe, terms: Terms, rows: Iterable[Row], durable: bool) -> tuple[Batch, str]:
+        link = await self._connect()
+        batch, hold, page = await submitting.submit(link, self._worker(terms.model), recipe, terms, rows)
+        if durable:
+            await link.connection.wait_for_disk()
+        return Batch(link, batch, self._lane, hold, recipe.output_model), page.jobs[-1] if page else ""
+
+    async def _batch(self, name: str) -> Batch:
+        link = await self._connect()
+        names = (name.encode(errors="backslashreplace").decode() for name in (name, os.path.abspath(name)))
+        return Batch(link, await link.ledger.find(*names), self._lane)
+
+    async def _job(self, id: str) -> Job:
+        try:
+            batch = await self._batch(keys.batch_of(id))
+        except NotFoundError:
+            raise NotFoundError(f"no job has the id {id!r}") from None
+        return Job(batch, *await self._link.ledger.row_of(await batch._standing(), id))
+
+    async def _overview(self, count: int) -> Overview:
+        link = await self._connect()
+        standings = await asyncio.gather(
+            *map(link.ledger.standing, await link.ledger.newest(count)), return_exceptions=True
+        )
+        return Overview(
+            redis=link.connection.address,
+            workers=await link.ledger.workers(),
+            batches=[standing.status for standing in standings if not isinstance(standing, BaseException)],
+            limits=await link.ledger.limits(),
+        )
+
+    async def _subscribe(
+        self, batch: str | Batch | None, job: str | Job | None, after: int
+    ) -> AsyncGenerator[list[Event]]:
+        if job is not None:
+            job = await self._job(job) if isinstance(job, str) else job
+            return job.batch._events(job.id, after)
+        if after:
+            raise InputError("`seq` counts within one job, so --after needs a job")
+        if batch is not None:
+            return (await self._batch(batch) if isinstance(batch, str) else batch)._events()
+        source = feed.everything((await self._connect()).hub)
+        await anext(source)
+        return ([EVENTS.validate_python(event) for event in events] async for events in source)
+
+
+def _terms(
+    recipe: Recipe, rows: Iterable[Row], options: BatchOptions, *, single: bool = False
+) -> tuple[Terms, Iterable[Row]]:
+    rest = iter(rows)
+    first = next(rest, None)
+    if first is None:
+        raise InputError("there is nothing to submit")
+    model = recipe.settings.model or first.task.get("model")
+    if not model:
+        raise InputError(NO_MODEL)
+    return terms_of(recipe, model, options, single=single), rows if isinstance(rows, list) else itertools.chain(
+        [first], rest
+    )

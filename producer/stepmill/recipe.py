@@ -1,0 +1,83 @@
+"""How a batch is to be answered: the settings that go to Redis, and the Python objects that stay with the producer."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from stepmill_schemas.errors import InputError, explain
+from stepmill_schemas.settings import Sampling, Settings, ToolSpec
+from stepmill_schemas.tools import Tool, tool
+
+NO_MODEL = "no model is named: give --model (in Python, model=) or set STEPMILL_MODEL, for example to openai/gpt-5.2"
+
+ToolLike = str | Callable[..., Any]
+OutputSchema = type[BaseModel] | dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings
+    functions: dict[str, Tool[..., Any]] = field(default_factory=dict)
+    output_model: type[BaseModel] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        tools: Iterable[ToolLike] | None = None,
+        output_schema: OutputSchema | None = None,
+        reasoner: dict[str, Any] | None = None,
+        **settings: Any,
+    ) -> "Recipe":
+        """Take the fields of `Settings`, with functions for tools and a class for a schema. None stands for unset."""
+        functions: dict[str, Tool[..., Any]] = {}
+        reasoner = dict(reasoner or {})
+        model = output_schema if isinstance(output_schema, type) and issubclass(output_schema, BaseModel) else None
+        try:
+            if reasoner.get("tools") is not None:
+                reasoner["tools"] = _specs(reasoner["tools"], functions)
+            settings |= {
+                "tools": _specs(tools or (), functions),
+                "output_schema": model.model_json_schema() if model else _checked(output_schema),
+                "reasoner": reasoner,
+            }
+            return cls(Settings.model_validate({k: v for k, v in settings.items() if v is not None}), functions, model)
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+
+
+def sampling_of(owner: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The keyword arguments that a constructor has left over, which must all be sampling parameters."""
+    if unknown := [name for name in arguments if name not in Sampling.model_fields]:
+        hint = ". Addresses and keys belong to the worker's environment" if unknown[0].startswith("api_") else ""
+        raise TypeError(f"{owner}() got an unexpected keyword argument {unknown[0]!r}{hint}")
+    return arguments
+
+
+def _specs(tools: Iterable[ToolLike], functions: dict[str, Tool[..., Any]]) -> list[ToolSpec]:
+    specs = {}
+    for each in [tools] if isinstance(tools, str) else tools:
+        if isinstance(each, str):
+            specs[each] = ToolSpec(name=each)
+            continue
+        found = tool(each)
+        if functions.setdefault(found.name, found).function != found.function:
+            raise InputError(f"two tools are named {found.name}")
+        specs[found.name] = found.describe()[0]
+    return list(specs.values())
+
+
+def _checked(schema: Any) -> dict[str, Any] | None:
+    if schema is None:
+        return None
+    if not isinstance(schema, dict) or not schema:
+        raise InputError("an output schema is a pydantic model, or a JSON Schema as an object that is not empty")
+    import jsonschema
+
+    try:
+        jsonschema.validators.validator_for(schema).check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise InputError(f"the output schema is not valid at {error.json_path}: {error.message}") from None
+    return schema

@@ -1,0 +1,54 @@
+"""Text and figures as a terminal may show them."""
+
+import math
+import re
+import time
+from datetime import timedelta
+
+from stepmill_schemas.result import Usage
+from stepmill_schemas.status import BatchStatus, Wait
+
+# Escape sequences in a model's or a file's text could move the cursor, set the title or write the clipboard.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text.replace("\r", ""))
+
+
+def dollars(amount: float | None) -> str:
+    """Cents, or three digits of a smaller amount, so that a cheap batch never shows as free."""
+    if amount is None:
+        return "cost unknown"
+    places = 2 - math.floor(math.log10(amount)) if 0 < amount < 1 else 2
+    return f"${amount:,.{places}f}"
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def spend(usage: Usage, cost: float | None) -> str:
+    about = "about " if usage.estimated else ""
+    return f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {dollars(cost)}"
+
+
+def counts(status: BatchStatus) -> str:
+    others = {name: getattr(status, name) for name in ("failed", "cancelled", "running", "queued")}
+    return ", ".join(
+        [f"{status.completed:,} of {status.total:,} completed", *(f"{n:,} {name}" for name, n in others.items() if n)]
+    )
+
+
+def pace(status: BatchStatus) -> str:
+    left = f", {duration(status.seconds_left)} left" if status.seconds_left is not None else ""
+    return f"{status.rate:,.{1 if status.rate >= 1 else 3}f} jobs/s{left}" if status.rate else ""
+
+
+def failures(status: BatchStatus) -> str:
+    return ", ".join(f"{count:,} {kind}" for kind, count in status.failures.items())
+
+
+def waiting(wait: Wait) -> str:
+    until = f", until {time.strftime('%H:%M:%S', time.localtime(wait.until))}" if wait.until else ""
+    return f"{wait.jobs:,} waiting: {wait.reason}{until}"

@@ -1,0 +1,3 @@
+#!lua flags=allow-oom
+-- Delete a batch. Call it until it returns 1.
+return erase(args.batch) and 1 or 0

@@ -1,0 +1,41 @@
+"""What is asked of a model, and what it says."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from stepmill_schemas.settings import Sampling
+
+Chat = list[dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    model: str
+    messages: Chat
+    sampling: Sampling
+    tools: tuple[str, ...] = ()
+    schema: dict[str, Any] | None = None
+    strict: bool = False  # the schema keeps to OpenAI's strict subset
+    think: bool = False  # ask for the model's own thinking
+
+
+@dataclass(slots=True)
+class Reply:
+    """A reply that came to its end. `finish` is `stop`, `length`, `refusal`, or the provider's own unknown word."""
+
+    text: str
+    finish: str
+    thinking: str = ""
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    thinking_blocks: list[dict[str, Any]] = field(default_factory=list)
+    place: str = ""
+    text_after: int | None = None  # the job's `seq` before the text was shown, if it was
+
+    def as_message(self) -> dict[str, Any]:
+        """The turn that called tools. Providers want its thinking back, signed, with the results."""
+        message: dict[str, Any] = {"role": "assistant", "content": self.text or None, "tool_calls": self.tool_calls}
+        if self.thinking_blocks:
+            message["thinking_blocks"] = self.thinking_blocks
+        elif self.thinking:
+            message["reasoning_content"] = self.thinking
+        return message

@@ -1,0 +1,38 @@
+"""A request as LiteLLM's arguments. Both ways of calling a model start from these."""
+
+import re
+from typing import Any
+
+from stepmill_schemas.settings import ToolSpec
+from stepmill_worker.exchange import Request
+from stepmill_worker.models.catalog import Endpoint
+from stepmill_worker.stops import JobFailedError
+
+LOCAL_MAX_TOKENS = 1024  # a small model that loops would otherwise fill its whole context
+ROOMY = 4096
+
+
+def arguments_for(endpoint: Endpoint, request: Request, tools: list[ToolSpec]) -> dict[str, Any]:
+    """Everything but the model, the messages, and the operator's own parameters."""
+    arguments = request.sampling.model_dump(mode="json", exclude_none=True)
+    if endpoint.local and "max_tokens" not in endpoint.parameters and not request.think:
+        arguments.setdefault("max_tokens", LOCAL_MAX_TOKENS)
+    if request.think and endpoint.facts.get("supports_reasoning") and "thinking" not in endpoint.parameters:
+        arguments.setdefault("reasoning_effort", "medium" if arguments.get("max_tokens", ROOMY) >= ROOMY else "low")
+    if tools:
+        arguments["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in tools]
+    # Other models have only the prompt to tell them the form.
+    if request.schema and endpoint.facts.get("supports_response_schema") and request.schema.get("type") == "object":
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", str(request.schema.get("title", "answer")))[:64]
+        schema = {"name": name, "schema": request.schema, "strict": request.strict}
+        arguments["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return arguments | {"stream": True, "stream_options": {"include_usage": True}}
+
+
+def check_images(endpoint: Endpoint, images: int) -> None:
+    """LiteLLM drops the images for some providers whose models have no vision."""
+    blind = endpoint.facts.get("supports_vision") is False or (
+        "mode" in endpoint.facts and not endpoint.facts.get("supports_vision")
+    )
+    if images and (blind or endpoint.local):
+        raise JobFailedError("bad_request", f"{endpoint.name} does not take images")

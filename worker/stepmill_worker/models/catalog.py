@@ -1,0 +1,123 @@
+"""From a model's name to where it is, what it can do and what it costs. Only the worker's own settings have a say."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from stepmill_schemas.config import Config
+from stepmill_schemas.settings import Sampling
+from stepmill_schemas.status import Price
+from stepmill_worker.models import model_list
+from stepmill_worker.models.library import litellm
+from stepmill_worker.models.pricing import Pricing
+from stepmill_worker.stops import HandBackError
+
+LOCAL = "local/"
+LOCAL_FACTS = {"input_cost_per_token": 0, "output_cost_per_token": 0, "supports_response_schema": True}
+LONGEST_UNKNOWN_REPLY = 16_384
+# With these, a model's name has the worker load code, a file or a prompt from elsewhere.
+LISTED_ONLY = frozenset(
+    {"vllm", "petals", "custom", "auto_router", "dotprompt", "litellm_agent", "langfuse", "humanloop"}
+    | {"github_copilot", "chatgpt", "microsoft_365_copilot", "a2a", "a2a_agent", "cursor"}
+)
+ALWAYS_THINKS = re.compile(
+    r"deepseek-(r1|reasoner)|(^|[/_-])r1([:_-]|$)|qwq|qwen-?3(?!.*(instruct|coder|embed))|magistral|gpt-oss|-thinking",
+    re.IGNORECASE,
+)
+THINKS_IF_ASKED = re.compile(r"claude|gemini|deepseek|glm|kimi|minimax|qwen", re.IGNORECASE)
+SMALLEST_THINKING_BUDGET = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    name: str  # as jobs say it
+    provider: str
+    model: str  # as the provider says it
+    parameters: dict[str, Any]  # the operator's, for LiteLLM: address, key and defaults
+    facts: dict[str, Any]
+    pricing: Pricing
+    local: str | None = None
+
+    @property
+    def longest_reply(self) -> int:
+        return int(self.facts.get("max_output_tokens") or LONGEST_UNKNOWN_REPLY)
+
+    def thinks_aloud(self, sampling: Sampling) -> bool:
+        if "native" in self.facts:
+            return bool(self.facts["native"])
+        if sampling.reasoning_effort == "none":
+            return False
+        # Claude refuses to think at another temperature, or with no room for its smallest thinking budget.
+        cramped = (sampling.max_tokens or LONGEST_UNKNOWN_REPLY) <= SMALLEST_THINKING_BUDGET
+        if "claude" in self.model and (cramped or sampling.temperature not in (None, 1)):
+            return False
+        asked = self.facts.get("supports_reasoning") and THINKS_IF_ASKED.search(self.model)
+        return bool(asked or ALWAYS_THINKS.search(self.local or self.model))
+
+
+class Catalog:
+    def __init__(self, config: Config) -> None:
+        self._entries = model_list.load(config.model_list)
+        # On one machine, whoever submits is the worker's own user.
+        self._trusting = config.owner is not None or config.redis_url is None
+        self._default = config.model
+
+    def listed_prices(self) -> dict[str, Price]:
+        return {name: price for name in self._entries if (price := self.price(name))}
+
+    def price(self, name: str) -> Price | None:
+        try:
+            return self.resolve(name).pricing.flat
+        except HandBackError:
+            return None
+
+    def resolve(self, name: str) -> Endpoint:
+        entry = self._entries.get(name)
+        parameters = entry.litellm_params.model_dump() if entry else {"model": name}
+        stated = entry.model_info.model_dump(exclude_none=True) if entry else {}
+        target: str = parameters.pop("model")
+        prefix = target.partition("/")[0]
+        if (prefix == "local" or prefix in LISTED_ONLY) and not (entry or self._trusting or name == self._default):
+            raise HandBackError(
+                pause=f"a shared worker runs {name} only if it is in its model list or its STEPMILL_MODEL"
+            )
+        if target.startswith(LOCAL):
+            stated = LOCAL_FACTS | stated
+            return Endpoint(
+                name, "openai", "local", parameters, stated, Pricing("", "", stated, {}), target[len(LOCAL) :]
+            )
+
+        model, provider, own_key = self._split(target, parameters)
+        if provider in LISTED_ONLY and not (entry or self._trusting):
+            raise HandBackError(pause=f"a shared worker runs {name} only if it is in its model list")
+        if _falls_back_on_openai_key(provider):
+            parameters.setdefault("api_key", own_key or os.environ.get(f"{provider.upper()}_API_KEY") or "none")
+        known = _known(model, provider)
+        return Endpoint(name, provider, model, parameters, known | stated, Pricing(model, provider, stated, known))
+
+    @staticmethod
+    def _split(target: str, parameters: dict[str, Any]) -> tuple[str, str, str | None]:
+        try:
+            model, provider, key, _ = litellm.get_llm_provider(target, parameters.pop("custom_llm_provider", None))
+        except Exception:
+            # An OpenAI-compatible server's own name for a model, as in its batch files.
+            if parameters.get("api_base") or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE"):
+                return target, "openai", None
+            raise HandBackError(pause=f"the model {target} is unknown; name its provider too, as in openai/…") from None
+        return model, provider, key
+
+
+def _falls_back_on_openai_key(provider: str) -> bool:
+    """Without a key of their own, LiteLLM would send these providers the worker's OPENAI_API_KEY."""
+    return provider in {*litellm.openai_compatible_providers, "custom_openai", "openai_like"} - {"openai", "azure_ai"}
+
+
+def _known(model: str, provider: str) -> dict[str, Any]:
+    """LiteLLM's own entry, not `get_model_info`'s answer, which gives zeros for prices that it doesn't have."""
+    if entry := litellm.model_cost.get(f"{provider}/{model}"):
+        return dict(entry)
+    try:
+        return dict(litellm.model_cost[litellm.get_model_info(model, provider)["key"]])
+    except Exception:
+        return {}

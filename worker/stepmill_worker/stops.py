@@ -1,0 +1,21 @@
+"""The two ways in which a job stops short of an answer."""
+
+from collections.abc import Sequence
+
+
+class JobFailedError(Exception):
+    """The job ends with this error. A retry makes the calls at `places` again, and keeps the rest of the journal."""
+
+    def __init__(self, kind: str, message: str, places: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.places = list(places)
+
+
+class HandBackError(Exception):
+    """The job goes back to the queue with its journal: at once, after `delay`, or pausing its batch for a reason."""
+
+    def __init__(self, *, delay: float | None = None, pause: str | None = None) -> None:
+        super().__init__(pause)
+        self.delay = delay
+        self.pause = pause

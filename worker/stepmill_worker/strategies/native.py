@@ -1,0 +1,38 @@
+"""Native reasoning: a model that shows its own thinking is asked for that, instead of for steps."""
+
+from dataclasses import replace
+
+from stepmill_schemas.events import AgentEvent
+from stepmill_schemas.settings import Settings
+from stepmill_worker.exchange import Chat, Request
+from stepmill_worker.strategies.context import ANSWER, Conclusion, Context, Show
+from stepmill_worker.strategies.direct import answer
+from stepmill_worker.strategies.requests import main_request, reasoner_request, with_system, with_user
+from stepmill_worker.strategies.turn import speak
+
+CONCLUDE = "Your thinking so far:\n\n{thinking}\n\nUsing this thinking, answer the request above."
+
+
+async def wants_native(context: Context, settings: Settings, request: Request) -> bool:
+    if settings.native is not None:
+        return settings.native
+    return not (settings.min_steps or settings.max_steps) and await context.thinks_aloud(
+        request.model, request.sampling
+    )
+
+
+async def native(context: Context, settings: Settings, chat: Chat) -> Conclusion:
+    main = main_request(settings, chat)
+    thinker = with_system(reasoner_request(settings, chat), settings.reasoner.instructions)
+    context.emit(AgentEvent.reasoning_started)
+    if thinker == main:
+        conclusion = await answer(context, settings, replace(main, think=True), ANSWER._replace(ends_reasoning=True))
+        return replace(conclusion, reasoning_end="final_answer" if conclusion.reasoning_content else "no_thinking")
+
+    said = await speak(context, "think", replace(thinker, think=True), Show(thinking=True))
+    if not said.thinking:
+        context.emit(AgentEvent.reasoning_content_delta, reasoning_content=said.text)  # its reply is all it reasoned
+    context.emit(AgentEvent.reasoning_completed)
+    final = with_user(main, CONCLUDE.format(thinking=f"{said.thinking}\n\n{said.text}".strip()))
+    conclusion = await answer(context, settings, final, Show(AgentEvent.content_delta))
+    return replace(conclusion, reasoning_content=said.thinking or said.text, reasoning_end="final_answer")

@@ -1,0 +1,60 @@
+"""Building the requests of a job's two roles: the main model, and whoever reasons for it."""
+
+from dataclasses import replace
+
+from stepmill_schemas.settings import Settings, ToolSpec
+from stepmill_worker.exchange import Chat, Request
+from stepmill_worker.stops import JobFailedError
+
+
+def main_request(settings: Settings, messages: Chat) -> Request:
+    if settings.model is None:
+        raise JobFailedError("invalid_job", "neither the batch nor the row names a model")
+    return with_system(
+        Request(settings.model, messages, settings.sampling, _names(settings.tools)), settings.system_prompt
+    )
+
+
+def reasoner_request(settings: Settings, messages: Chat) -> Request:
+    """The main request, but for what the reasoner has of its own. Its instructions are left to the strategy."""
+    main, reasoner = main_request(settings, messages), settings.reasoner
+    return replace(
+        main,
+        model=reasoner.model or main.model,
+        sampling=reasoner.sampling.over(main.sampling) if reasoner.sampling else main.sampling,
+        tools=main.tools if reasoner.tools is None else _names(reasoner.tools),
+    )
+
+
+def with_system(request: Request, *texts: str | None) -> Request:
+    """Add to the system prompt. There is only ever one, because many chat templates take no more."""
+    text = "\n\n".join(filter(None, texts))
+    if not text:
+        return request
+    first, *rest = request.messages
+    if first["role"] in ("system", "developer"):
+        return replace(request, messages=[_extended(first, text), *rest])
+    return replace(request, messages=[{"role": "system", "content": text}, *request.messages])
+
+
+def with_user(request: Request, text: str) -> Request:
+    """Add to the user's side. It joins a last user message, because many chat templates want the roles to alternate."""
+    *rest, last = request.messages
+    if last["role"] == "user":
+        return replace(request, messages=[*rest, _extended(last, text)])
+    return replace(request, messages=[*request.messages, {"role": "user", "content": text}])
+
+
+def with_assistant(request: Request, text: str) -> Request:
+    return replace(request, messages=[*request.messages, {"role": "assistant", "content": text}])
+
+
+def _extended(message: dict[str, object], text: str) -> dict[str, object]:
+    content = message["content"]
+    if isinstance(content, list):
+        return message | {"content": [*content, {"type": "text", "text": text}]}
+    return message | {"content": f"{content}\n\n{text}"}
+
+
+def _names(tools: tuple[ToolSpec, ...]) -> tuple[str, ...]:
+    return tuple(tool.name for tool in tools)

@@ -1,0 +1,65 @@
+"""Thinking: one call plans, and the plan goes into the system prompt of the call that answers."""
+
+from dataclasses import replace
+
+from stepmill_schemas.events import AgentEvent
+from stepmill_schemas.settings import Settings
+from stepmill_schemas.step import NextAction, ReasoningStep
+from stepmill_schemas.task import Task
+from stepmill_worker.strategies.context import Conclusion, Context
+from stepmill_worker.strategies.direct import answer
+from stepmill_worker.strategies.reading import as_text, read_object
+from stepmill_worker.strategies.requests import main_request, reasoner_request, with_system
+from stepmill_worker.strategies.turn import speak_json
+
+PARTS = ("analysis", "plan", "considerations")
+SCHEMA = {
+    "title": "Plan",
+    "type": "object",
+    "properties": {part: {"type": "string"} for part in PARTS},
+    "required": list(PARTS),
+    "additionalProperties": False,
+}
+
+INSTRUCTIONS = "Plan how an assistant should handle the user's request. Do not answer it yourself."
+ASSISTANT = "The assistant works under this system prompt:\n{system_prompt}"
+TOOLS = "The assistant can call these tools:\n{tools}"
+FORM = """\
+Reply with one JSON object that has these fields, each a few sentences of text.
+"analysis": what is asked, and what is given.
+"plan": the steps to take, in order.
+"considerations": what is easy to get wrong."""
+FOLLOW = "You have thought about the user's request:\n\n{notes}\n\nCarry out this plan, then give your answer."
+
+
+async def thinking(context: Context, settings: Settings, task: Task) -> Conclusion:
+    chat = task.chat()
+    main = main_request(settings, chat)
+    tools = "\n".join(f"- {name}: {context.describe_tool(name)}" for name in main.tools)
+    planner = with_system(
+        reasoner_request(settings.model_copy(update={"system_prompt": None}), chat),
+        settings.reasoner.instructions or INSTRUCTIONS,
+        settings.system_prompt and ASSISTANT.format(system_prompt=settings.system_prompt),
+        tools and TOOLS.format(tools=tools),
+        FORM,
+    )
+    context.emit(AgentEvent.reasoning_started)
+    planner = replace(planner, tools=(), schema=SCHEMA, strict=True)
+    steps = (await speak_json(context, "plan", planner, _read_plan, "invalid_step")).value
+    for index, step in enumerate(steps):
+        context.emit(AgentEvent.reasoning_step, step=step.model_dump(), index=index)
+    context.emit(AgentEvent.reasoning_completed)
+
+    notes = "\n".join(f"{step.title}: {step.reasoning}" for step in steps)
+    conclusion = await answer(context, settings, with_system(main, FOLLOW.format(notes=notes)))
+    return replace(conclusion, reasoning_steps=steps, reasoning_end="final_answer")
+
+
+def _read_plan(text: str) -> list[ReasoningStep]:
+    found = read_object(text)
+    parts = {part: (as_text(found.get(part)) or "").strip() for part in PARTS}
+    if not parts["plan"]:
+        raise ValueError('it has no "plan".')
+    steps = [ReasoningStep(title=part.capitalize(), reasoning=words) for part, words in parts.items() if words]
+    steps[-1].next_action = NextAction.FINAL_ANSWER
+    return steps
