@@ -71,7 +71,9 @@ async def _provider_chunks(stream: Any) -> AsyncIterator[dict[str, Any]]:
         if not isinstance(chunk, dict):
             plain = _plain(chunk)
             if counted := getattr(chunk, "usage", None):  # the input is counted at the start, the output at the end
-                usage = plain["usage"] = usage | {name: n for name, n in counted.model_dump().items() if n}
+                usage = plain["usage"] = counted.model_dump() | {
+                    name: n for name, n in usage.items() if n and not getattr(counted, name, None)
+                }
             yield plain
 
 

@@ -7,10 +7,10 @@ from stepmill_schemas.settings import Settings
 from stepmill_worker.exchange import Chat, Request
 from stepmill_worker.strategies.context import ANSWER, Conclusion, Context, Show
 from stepmill_worker.strategies.direct import answer
-from stepmill_worker.strategies.requests import main_request, reasoner_request, with_system, with_user
+from stepmill_worker.strategies.requests import main_request, reasoner_request, with_assistant, with_system, with_user
 from stepmill_worker.strategies.turn import speak
 
-CONCLUDE = "Your thinking so far:\n\n{thinking}\n\nUsing this thinking, answer the request above."
+CONCLUDE = "Now answer my request, using your thinking above."
 
 
 async def wants_native(context: Context, settings: Settings, request: Request) -> bool:
@@ -33,6 +33,6 @@ async def native(context: Context, settings: Settings, chat: Chat) -> Conclusion
     if not said.thinking:
         context.emit(AgentEvent.reasoning_content_delta, reasoning_content=said.text)  # its reply is all it reasoned
     context.emit(AgentEvent.reasoning_completed)
-    final = with_user(main, CONCLUDE.format(thinking=f"{said.thinking}\n\n{said.text}".strip()))
+    final = with_user(with_assistant(main, f"{said.thinking}\n\n{said.text}".strip()), CONCLUDE)
     conclusion = await answer(context, settings, final, Show(AgentEvent.content_delta))
     return replace(conclusion, reasoning_content=said.thinking or said.text, reasoning_end="final_answer")

@@ -26,15 +26,14 @@ Solve the user's problem one step at a time. Each reply of yours is one step: a 
 approach, or "final_answer" if the result solves the whole problem.
 "confidence": a number from 0 to 1."""
 WITH_TOOLS = "Call a tool first when it would help, then write the step."
-FIRST = "Write step 1."
 NEXT = {
     NextAction.CONTINUE: "Write step {number}. Build on what you have found, and do not repeat it.",
     NextAction.VALIDATE: "Write step {number}: validate the last result, by checking it in another way.",
     NextAction.RESET: "Write step {number}: set the earlier approach aside, and start a new one.",
     NextAction.FINAL_ANSWER: "It is too early to finish. Write step {number}: validate the last result in another way.",
 }
-LAST = "It is the last step, so bring the problem to its result."
-CONCLUDE = "Your working so far:\n\n{notes}\n\nUsing this working, answer the request above."
+LAST = "This is the last step, so bring the problem to its result."
+CONCLUDE = "Now answer my request, using your working above."
 
 
 async def reasoning(context: Context, settings: Settings, task: Task) -> Conclusion:
@@ -51,8 +50,10 @@ async def reasoning(context: Context, settings: Settings, task: Task) -> Conclus
     context.emit(AgentEvent.reasoning_started)
     while end is None:
         number = len(steps) + 1
-        ask = NEXT[steps[-1].next_action].format(number=number) if steps else FIRST
-        request = with_user(request, f"{ask} {LAST}" if number == most else ask)
+        if steps:
+            request = with_user(request, NEXT[steps[-1].next_action].format(number=number))
+        if number == most:
+            request = with_user(request, LAST)
         asked = replace(request, schema=step_schema(may_finish=number >= fewest), strict=True)
         said = await speak_json(context, f"step/{number}", asked, read_step, "invalid_step")
         step = said.value
@@ -66,7 +67,7 @@ async def reasoning(context: Context, settings: Settings, task: Task) -> Conclus
         notes.append(f"Step {number}: {step.as_text()}")
     context.emit(AgentEvent.reasoning_completed)
 
-    final = with_user(main_request(settings, chat), CONCLUDE.format(notes="\n\n".join(notes)))
+    final = with_user(with_assistant(main_request(settings, chat), "\n\n".join(notes)), CONCLUDE)
     return replace(await answer(context, settings, final), reasoning_steps=steps, reasoning_end=end)
 
 

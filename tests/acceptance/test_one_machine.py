@@ -1,0 +1,156 @@
+import contextlib
+import json
+import os
+import signal
+import threading
+
+import psutil
+from test_redis_faults import slowly
+from test_worker_faults import repeats
+
+from provider import Reply
+from rig import until
+
+
+def survivors(machine):
+    """The processes that have this machine's home folder, or work in it."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.cwd().startswith(str(machine.folder)) and process.status() != "zombie":
+                found.append(process)
+    return found
+
+
+def test_ctrl_c_and_run_again_repeats_no_call(machine):
+    slowly(machine.provider)
+    file = machine.questions(40)
+    first = machine.start("run", file, "-o", "out.jsonl", "--concurrency", 10)
+    until(lambda: len(machine.provider.calls) > 25)
+    assert json.loads(machine.cli("status", file, "--json").stdout)["total"] == 40
+    first.send_signal(signal.SIGINT)
+    assert first.wait() == 130 and "Run the command again" in first.log.read_text()
+    assert survivors(machine) == [] and not (machine.folder / "out.jsonl").exists()
+    done = machine.cli("run", file, "-o", "out.jsonl")
+    assert len(machine.provider.calls) == 160 and len(done.stderr.splitlines()) == 3
+    assert survivors(machine) == []
+    assert "40 of 40 completed" in machine.cli("status").stdout
+    assert (machine.folder / "home/redis").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_killed_producer_leaves_no_process_and_loses_no_reply(machine):
+    slowly(machine.provider)
+    file = machine.questions(30)
+    first = machine.start("run", file, "--concurrency", 10)
+    until(lambda: len(machine.provider.calls) > 25)
+    first.kill()
+    until(lambda: not survivors(machine))
+    assert len(machine.cli("run", file).stdout.splitlines()) == 30 and repeats(machine.provider) == 0
+
+
+def test_a_producer_killed_in_mid_submit_or_mid_export(fresh):
+    fresh.worker()
+    pipe = fresh.folder / "rows.jsonl"
+    os.mkfifo(pipe)
+    options = ["--name", "big", "--strategy", "direct"]
+    submitting = fresh.start("submit", pipe, *options)
+    file = fresh.questions(6000)
+    with pipe.open("w") as feed:
+        feed.write(file.read_text())
+        feed.flush()
+        until(lambda: fresh.redis.client.keys("*:rows"))
+        submitting.kill()
+    assert fresh.provider.calls == [] and fresh.client.overview().batches == []
+
+    fresh.cli("run", file, *options, "-o", "out.xlsx")
+    good, before = (fresh.folder / "out.xlsx").read_bytes(), set(fresh.folder.iterdir())
+    exporting = fresh.start("results", "big", "-o", "out.xlsx")
+    until(lambda: set(fresh.folder.iterdir()) - before - {exporting.log})
+    exporting.kill()
+    assert (fresh.folder / "out.xlsx").read_bytes() == good and len(fresh.provider.calls) == 6000
+
+
+def test_two_runs_at_once_keep_to_their_own_keys(machine):
+    gate = threading.Event()
+    machine.provider.script = lambda call: Reply("An answer", hold=gate)
+    runs = [
+        machine.start(
+            "run",
+            machine.questions([f"{key} {n}" for n in range(20)]),
+            "--strategy",
+            "direct",
+            "--concurrency",
+            4,
+            env={"OPENAI_API_KEY": key},
+        )
+        for key in ("key-of-one", "key-of-two")
+    ]
+    until(lambda: machine.provider.in_flight == 8)
+    gate.set()
+    assert [run.wait() for run in runs] == [0, 0] and len(machine.provider.calls) == 40
+    assert all(call.headers["Authorization"] == f"Bearer {call.prompt.split()[0]}" for call in machine.provider.calls)
+
+
+def test_two_runs_of_one_batch_share_the_work(machine):
+    gate = threading.Event()
+    machine.provider.script = lambda call: Reply("An answer", hold=gate)
+    common = ["run", machine.questions(40), "--strategy", "direct", "--concurrency", 4]
+    runs = [machine.start(*common, "-o", "all.jsonl"), machine.start(*common, "-o", "some.jsonl", "--limit", 25)]
+    until(lambda: machine.provider.in_flight == 8)
+    gate.set()
+    assert [run.wait() for run in runs] == [0, 0] and len(machine.provider.calls) == 40
+    assert [(machine.folder / name).read_text().count("An answer") for name in ("all.jsonl", "some.jsonl")] == [40, 25]
+
+
+def test_a_scripts_own_functions_are_tools_and_never_pass_through_redis(machine):
+    machine.provider.script = lambda call: (
+        call.tool_results[0] if call.tool_results else Reply(tool_calls=[("scale", {"x": 6})])
+    )
+    script = """
+from stepmill import Agent
+
+def make(factor):
+    def scale(x: int) -> int:
+        "Scale a number."
+        only_in_the_code = factor
+        return x * only_in_the_code
+    return scale
+
+print(*(Agent(tools=[make(factor)]).run("Q").content for factor in (7, 10)))
+"""
+    assert machine.python(script).stdout == "42 60\n"
+    stored = b"".join(path.read_bytes() for path in machine.folder.glob("home/redis/appendonlydir/*"))
+    assert b"Scale a number." in stored and b"only_in_the_code" not in stored and survivors(machine) == []
+
+
+def test_a_key_set_later_is_used_and_an_unfinished_batch_is_mentioned(machine):
+    machine.provider.script = lambda call: (
+        Reply(status=401) if "right" not in call.headers["Authorization"] else Reply("Fine", delay=0.3)
+    )
+    script = """
+import os
+from stepmill import Agent, PausedError
+try:
+    Agent().run("Q")
+except PausedError:
+    os.environ["OPENAI_API_KEY"] = "the-right-key"
+print(Agent().run("Q").content)
+Agent().submit([str(n) for n in range(5000)])
+"""
+    done = machine.python(script)
+    assert done.stdout == "Fine\n" and "is unfinished" in done.stderr
+
+
+def test_submit_and_worker_share_the_private_redis_under_a_long_home(machine):
+    machine.env["STEPMILL_HOME"] = str(machine.folder / ("long name " * 12))
+    batch = machine.cli("submit", machine.questions(3)).stdout.strip()
+    worker = machine.worker()
+    assert len(machine.cli("results", batch, "--wait").stdout.splitlines()) == 3
+    worker.terminate()
+    assert worker.wait() == 0 and survivors(machine) == []
+
+
+def test_a_worker_that_cannot_start_says_why(machine):
+    (machine.folder / "models.yaml").write_text("model_list: [{model_name: a}]")
+    done = machine.cli("ask", "Q", env={"STEPMILL_MODEL_LIST": "models.yaml"}, status=2)
+    assert "litellm_params" in done.stderr

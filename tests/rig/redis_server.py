@@ -1,0 +1,55 @@
+import os
+import subprocess
+import zlib
+from pathlib import Path
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from rig.waiting import free_port, until
+from stepmill_store.programs import find_program
+
+
+class RedisServer:
+    """A Redis with an append-only file. `TEST_REDIS_SERVER` names another program to test against."""
+
+    def __init__(self, folder, *options):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis(port=self.port, host="127.0.0.1", protocol=2, retry=Retry(NoBackoff(), 1))
+        program = os.environ.get("TEST_REDIS_SERVER") or find_program(["redis-server", "valkey-server"], "redis-server")
+        self._command = [program, "--port", str(self.port), "--bind", "127.0.0.1", "--save", "", "--appendonly", "yes"]
+        self._command += map(str, options)
+        self.start()
+
+    def start(self):
+        with (self.folder / "redis.log").open("a") as log:
+            self.process = subprocess.Popen(self._command, cwd=self.folder, stdout=log)
+        until(self._answers)
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.folder / "redis.log").read_text()
+        try:
+            return self.client.ping()
+        except redis.AuthenticationError:
+            return True
+        except redis.ConnectionError:
+            return False
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def everything(self):
+        """All that was ever written, with records unpacked, to search for what must not be there."""
+        written = b"".join(path.read_bytes() for path in self.folder.glob("appendonlydir/*"))
+        records = [value for key in self.client.scan_iter("*:records") for value in self.client.hvals(key)]
+        return written + b"".join(map(zlib.decompress, records))
+
+    def leftovers(self):
+        """The keys that should be gone once every batch is deleted."""
+        lasting = (b"format", b"clock", b"workers", b"lanes", b"pushed", b"limits", b"pace")
+        return [key for key in self.client.scan_iter("stepmill:*") if key.split(b":")[1] not in lasting]
