@@ -38,7 +38,6 @@ def shared(tmp_path_factory):
             env={"HOUSE_KEY": "house-key-1234"},
             model_list=folder / "models.yaml",
             concurrency=40,
-            stall_seconds=2,
             max_reply_chars=300_000,
         )
         yield cluster

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -10,10 +11,7 @@ from stepmill import JobError, PausedError
 PASSING = {
     "500": Reply(status=500),
     "529": Reply(status=529),
-    **{
-        fault: Reply("A wrong start that goes on", fault=fault, gap=0.02)
-        for fault in ("reset", "cut", "error", "stall")
-    },
+    **{fault: Reply("A wrong start that goes on", fault=fault, gap=0.02) for fault in ("reset", "cut", "error")},
 }
 
 
@@ -29,10 +27,10 @@ def test_a_passing_fault_is_retried_and_only_the_good_attempt_stands(cluster, an
 
 def test_keep_alives_are_no_progress_but_a_moving_queue_is(fresh):
     fresh.worker(first_chunk_seconds=1, stall_seconds=1)
-    for model in ("openai/m", "anthropic/claude-sonnet-4-5"):
+    for model, fault in itertools.product(("openai/m", "anthropic/claude-sonnet-4-5"), ("keepalive", "stall")):
         fresh.provider.reset()
-        fresh.provider.script = lambda call: Reply("Never", fault="keepalive") if call.attempt == 1 else None
-        assert fresh.agent(model).run("Q").content and len(fresh.provider.calls) == 2
+        fresh.provider.script = lambda call, fault=fault: Reply("Never", fault=fault) if call.attempt == 1 else "Good"
+        assert fresh.agent(model).run("Q").content == "Good" and len(fresh.provider.calls) == 2
     fresh.provider.reset()
     # One at a time, in silence: the last waits three times as long as the time-out.
     fresh.provider.script = lambda call: Reply("Served", delay=0.25 * len(fresh.provider.calls))
@@ -95,7 +93,7 @@ def test_an_endless_reply_is_stopped(cluster):
     [
         (Reply(status=401), "API key"),
         (Reply(status=404, code="model_not_found"), "model is unknown"),
-        (Reply(status=429, code="insufficient_quota"), "quota"),
+        (Reply(status=429, code="insufficient_quota"), "credit is spent"),
         (Reply(status=503), "seems to be down"),
     ],
     ids=["key", "model", "quota", "outage"],

@@ -33,7 +33,9 @@ class Reply:
 
     def as_message(self) -> dict[str, Any]:
         """The turn that called tools. Providers want its thinking back, signed, with the results."""
-        message: dict[str, Any] = {"role": "assistant", "content": self.text or None, "tool_calls": self.tool_calls}
+        message: dict[str, Any] = {"role": "assistant", "tool_calls": self.tool_calls}
+        if self.text:
+            message["content"] = self.text
         if self.thinking_blocks:
             message["thinking_blocks"] = self.thinking_blocks
         elif self.thinking:

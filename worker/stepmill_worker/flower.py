@@ -1,6 +1,7 @@
 """Flower, set up for stepmill: `python -m stepmill_worker.flower ADDRESS PORT`."""
 
 import ipaddress
+import math
 import os
 import signal
 import sys
@@ -17,11 +18,12 @@ from tornado.web import ErrorHandler
 from stepmill_worker import logs
 from stepmill_worker.celery import app, installation
 
+RUNTIME_BUCKETS = (1, 2, 5, 10, 20, 40, 60, 120, 300, 600, 1200, 1800, 3600, math.inf)
 DEFAULTS = {
     "max_tasks": 10_000,
     "max_workers": 500,
     "purge_offline_workers": 300,
-    "task_runtime_metric_buckets": [1, 2, 5, 10, 20, 40, 60, 120, 300, 600, 1200, 1800, 3600, float("inf")],
+    "task_runtime_metric_buckets": [*map(float, RUNTIME_BUCKETS)],
     "tasks_columns": "uuid,state,kwargs,started,runtime,worker,exception",
     "enable_events": False,  # the workers always send them
 }

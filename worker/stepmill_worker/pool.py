@@ -138,7 +138,7 @@ def message_handler(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..
         try:
             jobs, options, _embedded = message.payload
             consumer.pool.engine.take([str(job) for job in jobs[:MOST_JOBS_A_MESSAGE]], bool(options.get("single")))
-        except (TypeError, ValueError, AttributeError, KeyError):
+        except Exception:  # also a body that is not JSON, which is never decoded
             log.warning("A message that stepmill did not write was ignored.")
 
     return handle

@@ -48,10 +48,9 @@ function steps.admit(op, submission)
     if alone and op.least > left then
       set_state(submission, 'paused', ('the budget of $%g does not cover another call'):format(b.budget))
       return { 'stop' }
-    elseif not alone and op.dollars > left - b.reserved then
-      note_wait(submission, 'budget', op.model, now + 0.2)
-      return { 'stop' }
     end
+    call('HSET', batch, 'last_asked', op.dollars)
+    if not alone and op.dollars > left - b.reserved then return { 'stop' } end
   end
   local wait, pace = 0, pace_of(op.model)
   if pace then

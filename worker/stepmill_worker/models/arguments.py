@@ -10,6 +10,7 @@ from stepmill_worker.stops import JobFailedError
 
 LOCAL_MAX_TOKENS = 1024  # a small model that loops would otherwise fill its whole context
 ROOMY = 4096
+SEES = re.compile(r"vision|llava|pixtral|[-.\d]vl", re.IGNORECASE)  # LiteLLM's list misses the flag for some of these
 
 
 def arguments_for(endpoint: Endpoint, request: Request, tools: list[ToolSpec]) -> dict[str, Any]:
@@ -31,8 +32,9 @@ def arguments_for(endpoint: Endpoint, request: Request, tools: list[ToolSpec]) -
 
 def check_images(endpoint: Endpoint, images: int) -> None:
     """LiteLLM drops the images for some providers whose models have no vision."""
-    blind = endpoint.facts.get("supports_vision") is False or (
-        "mode" in endpoint.facts and not endpoint.facts.get("supports_vision")
-    )
-    if images and (blind or endpoint.local):
-        raise JobFailedError("bad_request", f"{endpoint.name} does not take images")
+    if not images:
+        return
+    listed_as_blind = "mode" in endpoint.facts and not SEES.search(endpoint.model)
+    if endpoint.local or not endpoint.facts.get("supports_vision", not listed_as_blind):
+        hint = "" if endpoint.local else "; if it does, give it supports_vision in the model list"
+        raise JobFailedError("bad_request", f"{endpoint.name} does not take images{hint}")

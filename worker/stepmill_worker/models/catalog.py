@@ -21,6 +21,8 @@ LISTED_ONLY = frozenset(
     {"vllm", "petals", "custom", "auto_router", "dotprompt", "litellm_agent", "langfuse", "humanloop"}
     | {"github_copilot", "chatgpt", "microsoft_365_copilot", "a2a", "a2a_agent", "cursor"}
 )
+ALSO_OPENAI_LIKE = ("custom_openai", "openai_like", "baseten", "anyscale", "volcengine", "nebius", "wandb", "clarifai")
+OPENAI_TUNED = re.compile(r"ft:(gpt|babbage|davinci)")
 ALWAYS_THINKS = re.compile(
     r"deepseek-(r1|reasoner)|(^|[/_-])r1([:_-]|$)|qwq|qwen-?3(?!.*(instruct|coder|embed))|magistral|gpt-oss|-thinking",
     re.IGNORECASE,
@@ -91,7 +93,7 @@ class Catalog:
         model, provider, own_key = self._split(target, parameters)
         if provider in LISTED_ONLY and not (entry or self._trusting):
             raise HandBackError(pause=f"a shared worker runs {name} only if it is in its model list")
-        if _falls_back_on_openai_key(provider):
+        if _falls_back_on_openai_key(provider, model):
             parameters.setdefault("api_key", own_key or os.environ.get(f"{provider.upper()}_API_KEY") or "none")
         known = _known(model, provider)
         return Endpoint(name, provider, model, parameters, known | stated, Pricing(model, provider, stated, known))
@@ -108,9 +110,10 @@ class Catalog:
         return model, provider, key
 
 
-def _falls_back_on_openai_key(provider: str) -> bool:
-    """Without a key of their own, LiteLLM would send these providers the worker's OPENAI_API_KEY."""
-    return provider in {*litellm.openai_compatible_providers, "custom_openai", "openai_like"} - {"openai", "azure_ai"}
+def _falls_back_on_openai_key(provider: str, model: str) -> bool:
+    """Without a key of their own, LiteLLM would send these the worker's OPENAI_API_KEY."""
+    openai_like = provider in {*litellm.openai_compatible_providers, *ALSO_OPENAI_LIKE} or OPENAI_TUNED.search(model)
+    return bool(openai_like) and provider not in ("openai", "azure", "azure_ai")
 
 
 def _known(model: str, provider: str) -> dict[str, Any]:

@@ -23,11 +23,11 @@ class Estimate:
         self.cap: int | None = arguments.get("max_tokens")
         self.images = size = 0
         for message in messages:
-            content = message["content"]
+            content = message.get("content", "")
             if isinstance(content, list):
                 self.images += sum(part["type"] == "image_url" for part in content)
                 content = "".join(part.get("text", "") for part in content)
-            size += len((content or "").encode()) if len(message) == 2 else len(orjson.dumps(message))
+            size += len(orjson.dumps(message) if "tool_calls" in message else content.encode())
         extras = [arguments[name] for name in ("tools", "response_format") if name in arguments]
         size += len(orjson.dumps(extras)) if extras else 0
         framing = MESSAGE_TOKENS * len(messages)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from typing import Any
 
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -19,6 +20,7 @@ litellm.telemetry = False
 litellm.suppress_debug_info = True
 litellm.disable_hf_tokenizer_download = True
 litellm.num_retries = 0
+warnings.filterwarnings("ignore", module="pydantic|litellm")  # they are about its internals, and may quote a reply
 logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
 
 

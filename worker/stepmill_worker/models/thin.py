@@ -58,7 +58,8 @@ def route_for(endpoint: Endpoint, arguments: dict[str, Any]) -> Route | None:
             reasoning_effort=arguments.get("reasoning_effort"),
             api_base=base,
         )
-        if info.get("mode", "chat") != "chat":
+        rewrites_messages = litellm.openaiOSeriesConfig.is_model_o_series_model(endpoint.model)
+        if info.get("mode", "chat") != "chat" or rewrites_messages:
             return None
     elif endpoint.provider == "hosted_vllm":
         base = base or os.getenv("HOSTED_VLLM_API_BASE")

@@ -17,7 +17,7 @@ from stepmill_worker.stops import HandBackError, JobFailedError
 NEVER = 86_400  # seconds; the watchdog times calls out
 # For these, the chunks are whole before LiteLLM's wrapper sees them, and the wrapper is most of the cost.
 WHOLE_CHUNKS = frozenset({"anthropic"})
-DELTA_FIELDS = ("content", "reasoning_content", "reasoning", "refusal", "thinking_blocks")
+DELTA_FIELDS = ("content", "reasoning_content", "reasoning", "thinking_blocks")
 _UNREACHABLE = re.compile(r"Cannot connect to host|Connection error|Connection refused|ConnectError")
 _NO_KEY = re.compile(r"api_key client option must be set|Missing credentials|Missing \w+ API Key", re.IGNORECASE)
 
@@ -78,12 +78,15 @@ async def _provider_chunks(stream: Any) -> AsyncIterator[dict[str, Any]]:
 
 
 async def _wrapped_chunks(stream: Any) -> AsyncIterator[dict[str, Any]]:
-    """The wrapper makes up a finish reason and a usage when the provider sends none, so both are checked."""
-    create, counted = stream.chunk_creator, False
+    """The wrapper makes up a finish reason and a usage when the provider sends none, and drops a refusal."""
+    create, counted, refusals = stream.chunk_creator, False, list[dict[str, Any]]()
 
     def watched(chunk: Any) -> Any:
         nonlocal counted
         counted = counted or bool(chunk.get("usage") if isinstance(chunk, dict) else getattr(chunk, "usage", None))
+        for choice in getattr(chunk, "choices", None) or ():
+            if refusal := getattr(getattr(choice, "delta", None), "refusal", None):
+                refusals.append({"delta": {"refusal": refusal}})
         return create(chunk=chunk)
 
     stream.chunk_creator = watched
@@ -95,6 +98,7 @@ async def _wrapped_chunks(stream: Any) -> AsyncIterator[dict[str, Any]]:
         if counted and (usage := getattr(chunk, "usage", None)):
             plain["usage"] = usage.model_dump()
         yield plain
+    yield {"choices": refusals}
 
 
 def _plain(chunk: Any) -> dict[str, Any]:
@@ -102,8 +106,6 @@ def _plain(chunk: Any) -> dict[str, Any]:
     for choice in chunk.choices:
         fields = vars(choice.delta) | (choice.delta.model_extra or {})
         delta = {name: fields[name] for name in DELTA_FIELDS if fields.get(name)}
-        if refusal := (fields.get("provider_specific_fields") or {}).get("refusal"):
-            delta["refusal"] = refusal
         if calls := fields.get("tool_calls"):
             delta["tool_calls"] = [call.model_dump() for call in calls]
         choices.append({"delta": delta, "finish_reason": choice.finish_reason})
@@ -112,6 +114,7 @@ def _plain(chunk: Any) -> dict[str, Any]:
 
 def _fault(endpoint: Endpoint, error: Exception, accepted: bool) -> Exception:
     message = str(error).partition("Traceback (most recent call last)")[0]
+    message += _error_codes(error)
     if accepted:
         return PassingError(f"the stream of {endpoint.name} broke: {message}")
     if isinstance(error, litellm.UnsupportedParamsError):
@@ -121,3 +124,12 @@ def _fault(endpoint: Endpoint, error: Exception, accepted: bool) -> Exception:
     status = 401 if _NO_KEY.search(message) else getattr(error, "status_code", None) or 500
     headers = getattr(error, "litellm_response_headers", None) or getattr(error, "headers", None) or {}
     return fault_of(endpoint.name, int(status), message, {name.lower(): value for name, value in headers.items()})
+
+
+def _error_codes(error: BaseException | None) -> str:
+    """LiteLLM's message leaves out the provider's type and code, which alone tell spent quota from a rate limit."""
+    while error:
+        if isinstance(body := getattr(error, "body", None), dict):
+            return "".join(f" ({body[field]})" for field in ("type", "code") if body.get(field))
+        error = error.__context__
+    return ""

@@ -1,6 +1,7 @@
 """Reading JSON from a model's reply. Each reader raises ValueError with words meant for the model."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -65,7 +66,7 @@ def read_answer(text: str, schema: dict[str, Any]) -> Any:
     """The user's own object. It is never repaired, because a guess could change its meaning."""
     fenced = _FENCE.search(text) if text.lstrip()[:1] not in '{["' else None
     try:
-        found = json.loads(fenced[1] if fenced else text, parse_constant=_no_constant)
+        found = json.loads(fenced[1] if fenced else text, parse_constant=_finite, parse_float=_finite)
         orjson.dumps([[found]])
     except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"it is not valid JSON ({error}).") from None
@@ -81,5 +82,7 @@ def read_answer(text: str, schema: dict[str, Any]) -> Any:
     return found
 
 
-def _no_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON number")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:20]} is not a finite number")
+    return number

@@ -17,23 +17,25 @@ from stepmill_worker.strategies.requests import main_request, reasoner_request, 
 from stepmill_worker.strategies.turn import speak_json, tool_notes
 
 INSTRUCTIONS = """\
-Solve the user's problem one step at a time. Each reply of yours is one step: a JSON object with these fields.
+Solve the user's problem in as few steps as it needs. Each reply of yours is one step: a JSON object with these fields.
 "title": a few words that name the step.
 "action": what you do in this step.
 "reasoning": the work itself, with every calculation written out.
 "result": what the step found.
-"next_action": "continue" if work remains, "validate" to check the result in the next step, "reset" to try another \
-approach, or "final_answer" if the result solves the whole problem.
-"confidence": a number from 0 to 1."""
+"next_action": "final_answer" as soon as the result is what the user asked for. Otherwise "continue" if a part is \
+still missing, "validate" if you doubt the result, or "reset" if the approach is wrong.
+"confidence": a number from 0 to 1.
+A last step looks like this: {"title": "Add the parts", "action": "Add", "reasoning": "The parts are 4 and 3, and \
+4 + 3 = 7. That is what was asked.", "result": "7", "next_action": "final_answer", "confidence": 0.9}"""
 WITH_TOOLS = "Call a tool first when it would help, then write the step."
 NEXT = {
-    NextAction.CONTINUE: "Write step {number}. Build on what you have found, and do not repeat it.",
+    NextAction.CONTINUE: "Write step {number}. Once it has the answer to my question, choose final_answer.",
     NextAction.VALIDATE: "Write step {number}: validate the last result, by checking it in another way.",
     NextAction.RESET: "Write step {number}: set the earlier approach aside, and start a new one.",
     NextAction.FINAL_ANSWER: "It is too early to finish. Write step {number}: validate the last result in another way.",
 }
 LAST = "This is the last step, so bring the problem to its result."
-CONCLUDE = "Now answer my request, using your working above."
+CONCLUDE = "The working is done. Now give me your final answer to my request, as it asks."
 
 
 async def reasoning(context: Context, settings: Settings, task: Task) -> Conclusion:
@@ -52,9 +54,10 @@ async def reasoning(context: Context, settings: Settings, task: Task) -> Conclus
         number = len(steps) + 1
         if steps:
             request = with_user(request, NEXT[steps[-1].next_action].format(number=number))
-        if number == most:
+        circling = number >= fewest and len({(step.title, step.result) for step in steps}) < len(steps)
+        if number == most or circling:
             request = with_user(request, LAST)
-        asked = replace(request, schema=step_schema(may_finish=number >= fewest), strict=True)
+        asked = replace(request, schema=step_schema(may_finish=number >= fewest, may_go_on=not circling), strict=True)
         said = await speak_json(context, f"step/{number}", asked, read_step, "invalid_step")
         step = said.value
         context.emit(AgentEvent.reasoning_step, step=step.model_dump(), index=number - 1)
@@ -64,7 +67,7 @@ async def reasoning(context: Context, settings: Settings, task: Task) -> Conclus
         if said.tool_calls:
             notes.append(tool_notes(said.tool_calls))
             request = with_user(request, notes[-1])
-        notes.append(f"Step {number}: {step.as_text()}")
+        notes.append(step.as_text())
     context.emit(AgentEvent.reasoning_completed)
 
     final = with_user(with_assistant(main_request(settings, chat), "\n\n".join(notes)), CONCLUDE)
@@ -80,8 +83,11 @@ def _end_after(step: ReasoningStep, earlier: list[ReasoningStep], most: int) -> 
 
 
 @functools.cache
-def step_schema(*, may_finish: bool) -> dict[str, Any]:
-    actions = [action.value for action in NextAction if may_finish or action != NextAction.FINAL_ANSWER]
+def step_schema(*, may_finish: bool, may_go_on: bool = True) -> dict[str, Any]:
+    """Narrowing `next_action` steers a model where words don't."""
+    actions = [
+        action.value for action in NextAction if (may_finish if action == NextAction.FINAL_ANSWER else may_go_on)
+    ]
     properties = {name: {"type": "string"} for name in ("title", "action", "reasoning", "result")} | {
         "next_action": {"type": "string", "enum": actions},
         "confidence": {"type": "number"},

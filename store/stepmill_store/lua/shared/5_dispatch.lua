@@ -14,10 +14,22 @@ local function message(lane, jobs, single)
   })
 end
 
+-- Whether the calls in flight, and those of jobs already on their way, have reserved all that is left of the budget.
+local function budget_is_taken(batch)
+  local b = read(K.BATCH:format(batch), 'last_asked', 'budget', 'cost', 'forfeit', 'reserved', 'reservations', 'sent', 'running')
+  local in_flight = (b.sent or 0) + (b.running or 0)
+  if not b.last_asked or in_flight == 0 then return false end
+  local left = b.budget - (b.cost or 0) - (b.forfeit or 0) - (b.reserved or 0)
+  return (in_flight - (b.reservations or 0) + 1) * b.last_asked > left
+end
+
 -- When a new job of this submission may start, if that is not yet. Starts are paced a little faster than calls, so
 -- that a throttled batch keeps its model busy without filling the workers' slots.
 local function held_until(submission, s)
-  if s.wait == 'budget' and tonumber(s.wait_until) > now then return tonumber(s.wait_until) end
+  if budget_is_taken(s.batch) then
+    note_wait(submission, 'budget', s.model, now)
+    return now
+  end
   local p = pace_of(s.model)
   if not p then return nil end
   local at = math.max(free_at(p), p.start_at or 0)
@@ -59,7 +71,7 @@ local function dispatch(lane)
     while waiting < math.max(2, workers.slots / 2 / bundle) and looked < MOST do
       local submission = call('ZRANGE', K.READY:format(track), 0, 0)[1]
       if not submission then break end
-      local s = read(K.SUBMISSION:format(submission), 'batch', 'model', 'wait', 'wait_until')
+      local s = read(K.SUBMISSION:format(submission), 'batch', 'model')
       local till = held_until(submission, s)
       if till then
         call('ZREM', K.READY:format(track), submission)

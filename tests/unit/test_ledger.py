@@ -1,0 +1,47 @@
+import asyncio
+
+import pytest
+from fakeredis import FakeAsyncRedis
+
+from stepmill_schemas.errors import NotFoundError
+from stepmill_schemas.status import Limit
+from stepmill_store import keys
+from stepmill_store.connection import Connection, address_of
+from stepmill_store.ledger import Ledger
+
+
+def with_ledger(work):
+    async def run():
+        connection = Connection("redis://unused", patience=0)
+        connection.redis = FakeAsyncRedis()
+        await work(Ledger(connection), connection.redis)
+
+    asyncio.run(run())
+
+
+def test_an_id_wins_over_a_name_and_the_newest_come_first():
+    async def work(ledger, redis):
+        await redis.zadd(keys.BATCHES, {"old": 1, "new": 2})
+        await redis.hset(keys.NAMES, mapping={"old": "new", "/a/file *.jsonl": "old"})
+        assert [await ledger.find("old"), await ledger.find("file", "/a/file *.jsonl")] == ["old", "old"]
+        assert [await ledger.newest(5), await ledger.newest(0)] == [["new", "old"], []]
+        with pytest.raises(NotFoundError):
+            await ledger.find("*")
+
+    with_ledger(work)
+
+
+def test_a_new_limit_forgets_the_old_pace():
+    async def work(ledger, redis):
+        await redis.hset(keys.PACE % "m", "learned", 1)
+        await ledger.set_limit("m", Limit(rpm=60))
+        assert (await ledger.limits(), await redis.exists(keys.PACE % "m")) == ({"m": Limit(rpm=60)}, 0)
+        await ledger.set_limit("m", Limit())
+        assert await ledger.limits() == {}
+
+    with_ledger(work)
+
+
+@pytest.mark.parametrize("url", ["rediss://user:secret@host:1/2", "rediss://host:1?password=secret&db=2"])
+def test_an_address_is_shown_without_its_login(url):
+    assert address_of(url) == "rediss://host:1/2"

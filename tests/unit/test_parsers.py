@@ -1,0 +1,113 @@
+import json
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stepmill.options import seconds_in
+from stepmill_schemas.errors import InputError
+from stepmill_schemas.step import NextAction, ReasoningStep
+from stepmill_worker.calculator import calculate
+from stepmill_worker.models.faults import retry_after
+from stepmill_worker.models.thoughts import Splitter
+from stepmill_worker.redaction import redact
+from stepmill_worker.strategies.reading import read_answer, read_step
+
+WORDS = st.lists(st.sampled_from(["a", " ", "\n", "<", "</", "</think", "<think>", "é"])).map("".join)
+FILLED = st.text(min_size=1).filter(str.strip)
+
+
+def split(text, cuts):
+    splitter, edges = Splitter(), [0, *sorted(cut % (len(text) + 1) for cut in cuts), len(text)]
+    parts = [splitter.feed("", text[a:b]) for a, b in pairwise(edges)] + [splitter.feed("", "", last=True)]
+    return tuple("".join(side) for side in zip(*parts, strict=True))
+
+
+@given(WORDS, WORDS, st.lists(st.integers(0)))
+def test_think_tags_split_the_same_wherever_the_chunks_are_cut(thinking, answer, cuts):
+    assert split(f" <think>{thinking}</think>{answer}", cuts) == (thinking.strip(), answer.lstrip())
+
+
+@given(WORDS.filter(lambda text: not text.lstrip().startswith("<think>")), st.lists(st.integers(0)))
+def test_text_without_an_opening_tag_is_untouched(text, cuts):
+    assert split(text, cuts) == ("", text)
+
+
+@given(
+    st.builds(
+        ReasoningStep,
+        title=st.text(),
+        reasoning=FILLED,
+        next_action=st.sampled_from(NextAction),
+        confidence=st.floats(0, 1),
+    )
+)
+def test_a_step_is_read_back_as_written(step):
+    assert read_step(step.model_dump_json()) == step
+
+
+@given(
+    st.lists(st.sampled_from([*'{}[]",:\\', '"result"', '"next_action"', '"reset"', "1e999", "\\ud83d", "null"])).map(
+        "".join
+    )
+)
+def test_any_text_is_a_step_or_a_reason_to_ask_again(text):
+    try:
+        assert read_step(text).model_dump_json()
+    except ValueError as problem:
+        assert str(problem).endswith(".")
+
+
+@given(st.integers(1))
+def test_a_cut_step_is_never_repaired_into_a_whole_one(cut):
+    whole = json.dumps({"next_action": "final_answer", "reasoning": "a sum", "result": "12345"})
+    with pytest.raises(ValueError):
+        read_step(whole[: cut % len(whole)])
+
+
+@pytest.mark.parametrize("text", ["NaN", "1e999", '{"a": 1', "[" * 100_000, '"\\ud83d"', "1 2", str(10**30)])
+def test_an_answer_that_json_cannot_carry_is_refused(text):
+    with pytest.raises(ValueError, match="not valid JSON"):
+        read_answer(text, {})
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"), [("(16-3-4)*2", "18"), ("0.1+0.2", "0.3"), ("2^10", "1024"), ("round(sqrt(2), 2)", "1.41")]
+)
+def test_calculate(expression, value):
+    assert calculate(expression) == value
+
+
+@pytest.mark.parametrize(
+    "expression", ["9**9**9", "'a'*9", "(1).real", "1; 2", "open('x')", "1,000", "1<<99", "(-1)**.5", "1+" * 600 + "1"]
+)
+def test_calculate_refuses(expression):
+    with pytest.raises(Exception, match=r"\w"):
+        calculate(expression)
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after": "3"}, 3),
+        ({"retry-after": "9", "retry-after-ms": "250"}, 0.25),
+        ({"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+        ({"retry-after": "nan"}, None),
+        ({"retry-after": "99999999"}, 3600),
+    ],
+)
+def test_retry_after(headers, seconds):
+    assert retry_after(headers) == seconds
+
+
+def test_durations():
+    assert [seconds_in(text, "--keep") for text in ("7d", "1.5h", "90", 2)] == [604_800, 5400, 90, 2]
+    for text in ("0", "-1", "7 days", "nan"):
+        with pytest.raises(InputError):
+            seconds_in(text, "--keep")
+
+
+def test_what_looks_like_a_key_is_hidden_and_words_are_not():
+    said = "task-management: sk-proj-ab***cd at https://user:pw@host/x?key=AIza1 with Bearer t0"
+    assert redact(said) == "task-management: [hidden] at https://[hidden]@host/x?key=[hidden] with Bearer [hidden]"
