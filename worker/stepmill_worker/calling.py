@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
@@ -53,6 +54,14 @@ class Call:
         estimate = Estimate(self._request.messages, self._endpoint.parameters | arguments)
         check_images(self._endpoint, estimate.images)
 
+        try:
+            return await self._attempt(arguments, estimate, stream, first=True)
+        except PassingError as fault:
+            return await self._retry(fault, lambda: self._attempt(arguments, estimate, stream, first=False), stream)
+
+    async def _retry(self, first_fault: PassingError, again: Callable[[], Awaitable[Reply]], stream: Stream) -> Reply:
+        """tenacity takes over at the first fault. Set up for every call, it would cost a twentieth of the CPU."""
+
         def announce(state: RetryCallState) -> None:
             metrics.RETRIES.labels(self._endpoint.name).inc()
             stream.restart(str(state.outcome and state.outcome.exception()))
@@ -67,7 +76,9 @@ class Call:
         try:
             async for attempt in retrying:
                 with attempt:
-                    reply = await self._attempt(arguments, estimate, stream, attempt.retry_state.attempt_number == 1)
+                    if attempt.retry_state.attempt_number == 1:
+                        raise first_fault
+                    reply = await again()
         except PassingError as fault:
             problem = f"{self._config.attempts} attempts failed. The last: {fault}"
             if fault.kind == "unreachable" or self._traffic.is_down(self._batch.size):
@@ -82,7 +93,7 @@ class Call:
     def _jittered(self, number: int) -> float:
         return min(self._config.backoff_seconds * 2.0 ** min(number - 1, 20), LONGEST_BACKOFF) * random.uniform(0.5, 1)
 
-    async def _attempt(self, arguments: dict[str, Any], estimate: Estimate, stream: Stream, first: bool) -> Reply:
+    async def _attempt(self, arguments: dict[str, Any], estimate: Estimate, stream: Stream, *, first: bool) -> Reply:
         """One attempt. A 429 is waited out here, so it uses none up."""
         refusals = 0
         while True:

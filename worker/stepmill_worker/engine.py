@@ -73,9 +73,9 @@ class Engine:
         self._started.result()
         if port := self._config.metrics_port:
             metrics.serve(self._config.metrics_address, port, self.healthy)
-        # Jobs make many short-lived objects and few cycles; by default the collector would take a quarter of the CPU.
+        # Jobs make many short-lived objects and few cycles; the default thresholds would scan them over and over.
         gc.freeze()
-        gc.set_threshold(20_000, 10, 20)
+        gc.set_threshold(100_000, 2, 2)
         gc.enable()
 
     def healthy(self) -> bool:

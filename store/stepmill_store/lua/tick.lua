@@ -4,32 +4,35 @@
 local FEWEST = 3 -- refusals in a window before a limit is suspected
 local SLOWEST = 0.1 -- calls a second
 
--- Set the next window's rate from the last one's. After a cut, one window lets earlier calls drain. What is refused
--- in the next is not our doing: it is taken as noise, so that a provider that refuses at random isn't starved.
+local SETTLE = 2 -- windows after a cut, in which calls that were let through at the old rate still arrive
+
+-- The rate for the next window, from the one that has ended; nil drops the limit.
 local function next_rate(w, seconds)
   local rate, taken, share = w.learned, w.accepted / seconds, w.refused / (w.accepted + w.refused)
-  w.clean = (w.clean or 0) + 1
-  if w.clean == 2 and share < 0.25 then w.noise = math.min(0.25, 2 * share) end
-  if w.first then
-    w.clean = 0
-    return math.max(taken * 0.97, rate / 2)
-  elseif share > (w.clean == 1 and 0.25 or w.noise or 0) then
-    w.clean = 0
-    return math.min(rate * 0.97, math.max(taken * 0.97, rate / 2))
-  elseif w.clean > 10 and rate > 4 * taken then
-    return nil -- far above what is asked of it
+  w.calm = w.first and 0 or w.calm + 1
+  if w.first then return math.max(taken * 0.95, rate / 2) end
+  -- What is still refused once a cut has settled is not our doing. Cutting for it too would starve the model.
+  if w.calm == SETTLE + 1 and share < 0.25 then w.noise = math.min(0.25, 2 * share) end
+  if share > (w.calm <= SETTLE and 0.4 or w.noise or 0) then
+    w.calm = 0
+    if share < 0.5 then w.capacity = taken end
+    return math.min(rate * 0.95, math.max(taken * 0.95, rate / 2))
   end
-  return rate * (1 + math.min(1, 0.005 * 2 ^ w.clean))
+  if w.calm <= SETTLE then return rate end
+  if w.calm > 10 and rate > 4 * taken then return nil end
+  -- Quickly back to half of the last known capacity, gently past that, then faster and faster.
+  return rate * (rate < (w.capacity or math.huge) / 2 and 1.3 or 1 + math.min(1, 0.005 * 1.2 ^ (w.calm - SETTLE)))
 end
 
 local function learn(model, report)
   local key = K.PACE:format(model)
-  local w = read(key, 'since', 'accepted', 'refused', 'learned', 'clean', 'noise', 'first')
+  local w = read(key, 'since', 'accepted', 'refused', 'learned', 'calm', 'noise', 'first', 'capacity')
   for name, value in pairs(w) do w[name] = tonumber(value) end
+  local before = w.learned
   w.since, w.accepted, w.refused = w.since or now, (w.accepted or 0) + report.accepted, (w.refused or 0) + report.refused
-  if not w.learned and w.refused >= FEWEST then
-    w.learned, w.first = report.advertised or math.max(w.accepted, 5), 1
-  end
+  if not w.learned and w.refused >= FEWEST then w.first, w.capacity = 1, report.advertised end
+  -- A refusal comes back sooner than an acceptance, so the first guess rises as those come in.
+  if w.first then w.learned = w.capacity or math.max(w.accepted / math.max(1, now - w.since), 10) end
   local seconds = now - w.since
   if seconds >= 1 and (w.accepted + w.refused >= 5 or seconds >= 10) then
     if w.learned then
@@ -39,7 +42,8 @@ local function learn(model, report)
     end
     w.since, w.accepted, w.refused, w.first = now, 0, 0, nil
   end
-  call('HDEL', key, 'learned', 'first')
+  if before and w.learned and w.learned > 1.5 * before then call('HDEL', key, 'call_at', 'start_at') end
+  call('HDEL', key, 'learned', 'first', 'capacity')
   for name, value in pairs(w) do call('HSET', key, name, value) end
   call('EXPIRE', key, PACE_TTL)
 end

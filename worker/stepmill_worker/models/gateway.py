@@ -56,11 +56,11 @@ class Gateway:
             if len(self._routes) >= MOST_ROUTES:
                 self._routes.clear()
             self._routes[key] = route_for(endpoint, arguments)
-        async with self.watchdog.watch(endpoint.name, assembler):
-            if route := self._routes[key]:
-                await self._thin.call(endpoint.name, route, messages, assembler)
-            else:
-                await through_litellm.call(endpoint, messages, arguments, assembler)
+        if route := self._routes[key]:
+            call = self._thin.call(endpoint.name, route, messages, assembler)
+        else:
+            call = through_litellm.call(endpoint, messages, arguments, assembler)
+        await self.watchdog.watch(endpoint.name, assembler, call)
 
     async def _local_address(self, name: str) -> dict[str, str]:
         try:

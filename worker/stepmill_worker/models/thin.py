@@ -1,6 +1,7 @@
 """The thin reader: LiteLLM decides a call's parameters, and aiohttp carries it, at a fortieth of the CPU."""
 
 import os
+import re
 import urllib.request
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ OPENAI = "https://api.openai.com/v1"
 UNSEEN_SECONDS = 0.5  # between reads of a stream that nobody is shown
 FLOOD = 2**16  # bytes in one read, from which a stream is read on without a pause
 LONGEST_LINE = 2**24
+_DATA = re.compile(rb"\ndata: ?(\S.*)")
 # If the operator has set anything else, only LiteLLM knows what it means.
 UNDERSTOOD = frozenset({"api_base", "api_key", "temperature", "top_p", "max_tokens", "seed", "stop"})
 GLOBALS = ("api_base", "api_key", "openai_key", "organization", "headers", "aclient_session", "ssl_certificate")
@@ -117,10 +119,10 @@ class ThinReader:
         pause, rest = None, b""
         content.on_eof(lambda: wake(pause))
         while data := await content.readany():
-            *lines, rest = (rest + data).split(b"\n")
-            events = [line[5:] for line in lines if line.startswith(b"data:") and len(line) > len(b"data: \r")]
-            done = bool(events) and events[-1].strip() == b"[DONE]"
-            assembler.feed(orjson.loads(b"[%s]" % b",".join(events[:-1] if done else events)))
+            whole, _, rest = (rest + data).rpartition(b"\n")
+            chunks = _DATA.findall(b"\n" + whole)
+            done = bool(chunks) and chunks[-1].startswith(b"[DONE]")
+            assembler.feed(orjson.loads(b"[%s]" % b",".join(chunks[:-1] if done else chunks)))
             if done or content.at_eof():
                 break
             if len(rest) > LONGEST_LINE:

@@ -1,11 +1,11 @@
 """Timing out calls that make no progress. Keep-alives are no progress, and a place in a moving queue is."""
 
 import asyncio
-import contextlib
 import itertools
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable
 from dataclasses import dataclass
+from typing import Any
 
 from stepmill_worker.models.assembler import Assembler
 from stepmill_worker.models.faults import PassingError
@@ -15,9 +15,10 @@ from stepmill_worker.models.faults import PassingError
 class _Watch:
     model: str
     assembler: Assembler
-    timeout: asyncio.Timeout
+    task: asyncio.Task[Any]
     since: float
     size: int = 0
+    expired: bool = False
 
 
 class Watchdog:
@@ -30,14 +31,15 @@ class Watchdog:
         self._watches: dict[int, _Watch] = {}
         self._served: dict[str, int] = {}  # for each model, the earliest call that has moved since the last round
 
-    @contextlib.asynccontextmanager
-    async def watch(self, model: str, assembler: Assembler) -> AsyncIterator[None]:
-        number = next(self._numbers)
+    async def watch(self, model: str, assembler: Assembler, call: Awaitable[None]) -> None:
+        number, task = next(self._numbers), asyncio.current_task()
+        assert task
+        self._watches[number] = watch = _Watch(model, assembler, task, time.monotonic())
         try:
-            async with asyncio.timeout(None) as timeout:
-                self._watches[number] = _Watch(model, assembler, timeout, time.monotonic())
-                yield
-        except TimeoutError:
+            await call
+        except asyncio.CancelledError:
+            if not watch.expired or task.uncancel():
+                raise
             if assembler.finish is None:
                 waited = f"stalled for {self._stall:g}" if assembler.size else f"did not begin in {self._first:g}"
                 raise PassingError(f"the reply of {model} timed out: it {waited} s", kind="timeout") from None
@@ -56,8 +58,8 @@ class Watchdog:
                     self._note_served(watch.model, number)
                 elif not watch.size and self._served.get(watch.model, number) < number:
                     watch.since = now
-                elif now - watch.since > (self._stall if watch.size else self._first) and not watch.timeout.expired():
-                    watch.timeout.reschedule(0)
+                elif now - watch.since > (self._stall if watch.size else self._first) and not watch.expired:
+                    watch.expired = watch.task.cancel()
             self._served.clear()
 
     def _note_served(self, model: str, number: int) -> None:

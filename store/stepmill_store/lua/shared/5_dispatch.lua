@@ -2,6 +2,7 @@
 local HORIZON = 0.3 -- seconds: a job is not started unless its model can take a call this soon
 local NAP = 0.5 -- seconds: the longest that a throttled submission goes without a look
 local MOST = 512 -- jobs looked at in one call, so that Redis is never held up
+local FIRST_WAVE = 64 -- jobs
 local BUNDLE = 16 -- jobs in one message, at most
 
 -- Celery's message protocol 2 in kombu's envelope. Written here, a dispatch and its message are one atomic step.
@@ -15,9 +16,7 @@ local function message(lane, jobs, single)
 end
 
 -- Whether the calls in flight, and those of jobs already on their way, have reserved all that is left of the budget.
-local function budget_is_taken(batch)
-  local b = read(K.BATCH:format(batch), 'last_asked', 'budget', 'cost', 'forfeit', 'reserved', 'reservations', 'sent', 'running')
-  local in_flight = (b.sent or 0) + (b.running or 0)
+local function budget_is_taken(b, in_flight)
   if not b.last_asked or in_flight == 0 then return false end
   local left = b.budget - (b.cost or 0) - (b.forfeit or 0) - (b.reserved or 0)
   return (in_flight - (b.reservations or 0) + 1) * b.last_asked > left
@@ -26,7 +25,12 @@ end
 -- When a new job of this submission may start, if that is not yet. Starts are paced a little faster than calls, so
 -- that a throttled batch keeps its model busy without filling the workers' slots.
 local function held_until(submission, s)
-  if budget_is_taken(s.batch) then
+  local b = read(K.BATCH:format(s.batch), 'sent', 'running', 'last_asked', 'budget', 'cost', 'forfeit', 'reserved',
+    'reservations')
+  local in_flight = (b.sent or 0) + (b.running or 0)
+  -- A batch doubles its jobs in flight every tenth of a second, so a bad key or a low limit shows before they all run.
+  if in_flight >= FIRST_WAVE * 2 ^ (10 * (now - (s.started or now))) then return now end
+  if budget_is_taken(b, in_flight) then
     note_wait(submission, 'budget', s.model, now)
     return now
   end
@@ -71,7 +75,7 @@ local function dispatch(lane)
     while waiting < math.max(2, workers.slots / 2 / bundle) and looked < MOST do
       local submission = call('ZRANGE', K.READY:format(track), 0, 0)[1]
       if not submission then break end
-      local s = read(K.SUBMISSION:format(submission), 'batch', 'model')
+      local s = read(K.SUBMISSION:format(submission), 'batch', 'model', 'started')
       local till = held_until(submission, s)
       if till then
         call('ZREM', K.READY:format(track), submission)
