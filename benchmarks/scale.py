@@ -1,19 +1,21 @@
 """A million rows, on two workers."""
 
 import time
+from statistics import median
 
 from benchmarks.bench import bench, cpu_seconds, peak_megabytes, questions, row, table, timed
 from rig import until
 
 ROWS = 1_000_000
-SAMPLE = 9000
+SAMPLE = 6000
 
 
 def steady_rate(batch):
     """Jobs a second, without the start and the end."""
-    begun = until(lambda: (done := batch.status().completed) > 500 and done)
+    before = batch.status().completed
+    begun = until(lambda: (done := batch.status().completed) > before + 500 and done)
     started = time.perf_counter()
-    while (done := batch.status().completed) < SAMPLE:
+    while (done := batch.status().completed) < begun + SAMPLE:
         time.sleep(0.1)
     return (done - begun) / (time.perf_counter() - started)
 
@@ -43,9 +45,17 @@ def main():
         small.wait()
         row("Redis, a finished full job with its row", f"{(memory() - before) / 10_000:,.0f} B")
         row("Redis's CPU, a full job", f"{(cpu_seconds(cluster.redis.process) - cpu) / 10:.2f} ms")
-        big.resume()
-        row("jobs/s", f"{steady_rate(big):,.0f}, against {small_rate:,.0f} for 10,000 rows")
+        big_rates, small_rates = [], [small_rate]
+        for _ in range(3):
+            big.resume()
+            big_rates.append(steady_rate(big))
+            big.pause()
+            small = cluster.agent(reasoning=True).submit(questions(10_000))
+            small_rates.append(steady_rate(small))
+            small.wait()
+        row("jobs/s, median of turns", f"{median(big_rates):,.0f}, against {median(small_rates):,.0f} for 10,000 rows")
 
+        big.resume()
         row("`cancel`", f"{timed(big.cancel)[0] * 1000:.0f} ms")
         big.wait()
         peaks = []

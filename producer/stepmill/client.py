@@ -56,9 +56,11 @@ class Client:
         """Whether its batches stop when this process does."""
         return self._own_worker
 
-    def submit(self, recipe: Recipe, rows: Iterable[Row], **options: Unpack[BatchOptions]) -> Batch:
-        """Queue all the rows or none, and return once Redis has them on disk. `Agent.submit` is the usual way in."""
-        return portal.wait(self._submit(recipe, rows, options, durable=True))
+    def submit(
+        self, recipe: Recipe, rows: Iterable[Row], *, durable: bool = True, **options: Unpack[BatchOptions]
+    ) -> Batch:
+        """Queue all the rows or none, and if `durable` return once Redis has them on disk. See also `Agent.submit`."""
+        return portal.wait(self._submit(recipe, rows, options, durable=durable))
 
     def preview(self, recipe: Recipe, rows: Iterable[Row], **options: Unpack[BatchOptions]) -> Preview:
         """What `submit` would run, reuse and roughly cost. Nothing is written."""
@@ -102,11 +104,6 @@ class Client:
         async for event in portal.aiterate(await portal.await_(self._subscribe(batch, job, after))):
             yield event
 
-    def stop_worker(self) -> None:
-        """Stop this process's own worker, once its calls in flight have finished. That also happens at exit."""
-        if self._connected:
-            self._connected.stop_workers()
-
     @property
     def _link(self) -> Link:
         self._connected = self._connected or Link.to(self._config)
@@ -138,7 +135,7 @@ class Client:
         link = await self._connect()
         batch, hold, page = await submitting.submit(link, self._worker(terms.model), recipe, terms, rows)
         if durable:
-            await link.connection.wait_for_disk()
+            await submitting.make_sure(link, batch, hold)
         return Batch(link, batch, self._lane, hold, recipe.output_model), page.jobs[-1] if page else ""
 
     async def _batch(self, name: str) -> Batch:

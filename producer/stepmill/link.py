@@ -45,7 +45,7 @@ class Link:
         return cls._open.get(_key(config))
 
     def __init__(self, config: Config) -> None:
-        self.worker: OwnWorker | None = None
+        self._latest: dict[tuple[int, int | None], OwnWorker] = {}
         self.left_behind: str | None = None  # the last batch that its own worker was given, and nobody waits for
         self._workers: list[OwnWorker] = []
         self._home = config.home.expanduser().resolve()
@@ -69,12 +69,13 @@ class Link:
         self.holds = Holds(self.connection)
 
     def start_worker(self, processes: int = 1, concurrency: int | None = None) -> OwnWorker:
-        """An outdated worker keeps the jobs that it has."""
+        """The running worker of this size, or a new one. An outdated worker keeps the jobs that it has."""
         with self._lock:
-            if self.worker is None or not self.worker.alive or self.worker.outdated:
-                self.worker = OwnWorker(self._home, processes, concurrency)
-                self._workers.append(self.worker)
-            return self.worker
+            worker = self._latest.get((processes, concurrency))
+            if worker is None or not worker.alive or worker.outdated:
+                worker = self._latest[processes, concurrency] = OwnWorker(self._home, processes, concurrency)
+                self._workers.append(worker)
+            return worker
 
     def check_workers(self, status: BatchStatus, lane: str) -> None:
         """Say so when nobody is there to run a batch that the caller is waiting for."""
@@ -88,16 +89,12 @@ class Link:
             hint = "" if lane == keys.SHARED_LANE else f"; run it again, or `stepmill resume {status.id}`"
             log.warning("Batch %s is waiting: %s%s.", status.id, status.waiting[0].reason, hint)
 
-    def stop_workers(self) -> None:
-        while self._workers:
-            self._workers.pop().stop()
-        self.worker = None
-
     def _close(self) -> None:
         if os.getpid() != self._pid:
             return
         try:
-            self.stop_workers()
+            for worker in self._workers:
+                worker.stop()
             portal.wait(self._disconnect())
         finally:
             self._server.leave()

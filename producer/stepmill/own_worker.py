@@ -63,6 +63,7 @@ class OwnWorker:
     def stop(self) -> None:
         """Wait for its calls in flight. Ctrl-C gives them up."""
         try:
+            self._process.terminate()  # closing its input would not do, if a forked child holds that open too
             self._process.communicate()
         except KeyboardInterrupt:
             self._process.send_signal(signal.SIGQUIT)

@@ -1,6 +1,7 @@
 """Handing rows to the ledger."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable, Iterator
 
 from stepmill.images import with_images
@@ -8,7 +9,7 @@ from stepmill.link import Link
 from stepmill.own_worker import OwnWorker
 from stepmill.prices import models_of, require_prices
 from stepmill.recipe import Recipe
-from stepmill_schemas.errors import InputError
+from stepmill_schemas.errors import InputError, NotFoundError, StoreError
 from stepmill_schemas.task import Row
 from stepmill_store import keys
 from stepmill_store.holds import Hold
@@ -37,6 +38,15 @@ async def submit(
     if terms.name is None:
         link.holds.forget(hold)
     return submission.batch, hold, page
+
+
+async def make_sure(link: Link, batch: str, hold: Hold) -> None:
+    """Wait until the submission is on Redis's disk. Redis may have crashed in the meantime, so look for it again."""
+    await link.connection.wait_for_disk()
+    with contextlib.suppress(NotFoundError):
+        if (await link.ledger.standing(batch, hold.submission)).submission == hold.submission:
+            return
+    raise StoreError("the batch is no longer in Redis: it was lost in a crash, or deleted. Submit it again")
 
 
 async def _stage(submission: Submission, pages: Iterator[Page], *, at_hand: bool) -> Page | None:

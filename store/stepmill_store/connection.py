@@ -65,7 +65,7 @@ class Connection:
 
     def __init__(self, url: str, *, patience: float, timeout: float = 10, aof: Path | None = None) -> None:
         self.address = address_of(url)
-        self._patience = patience
+        self.patience = patience
         self._aof = aof
         self._info: dict[str, Any] = {}
         pool = BlockingConnectionPool.from_url(
@@ -79,15 +79,19 @@ class Connection:
         )
         self.redis: Any = Redis.from_pool(pool)
 
-    async def check(self) -> Self:
-        """Refuse, at once, a server that is out of reach or would not keep the ledger whole."""
+    async def check(self, patience: float = 0) -> Self:
+        """Refuse a server that would not keep the ledger whole, or is still out of reach after `patience` seconds."""
+        deadline = time.monotonic() + patience
         try:
             while True:
                 try:
                     self._info = await self.redis.info()
                     problem = self._unfit() or self._unreadable(await self.redis.get(keys.FORMAT))
                     break
-                except exceptions.BusyLoadingError:
+                except OUTAGES as error:
+                    late = time.monotonic() >= deadline and not isinstance(error, exceptions.BusyLoadingError)
+                    if late or isinstance(error, exceptions.AuthenticationError):
+                        raise
                     await asyncio.sleep(0.05)
         except (exceptions.RedisError, OSError, TypeError) as error:
             problem = f"can't be used: {error} Check STEPMILL_REDIS_URL, or unset it to run on this machine alone"
@@ -128,7 +132,7 @@ class Connection:
             except OUTAGES as error:
                 if since is None:
                     since = time.monotonic()
-                elif time.monotonic() - since > self._patience:
+                elif time.monotonic() - since > self.patience:
                     raise StoreError(f"lost Redis at {self.address}: {error}") from None
                 elif 1 < time.monotonic() - since <= 1.2:
                     log.warning("Waiting for Redis at %s to come back.", self.address)

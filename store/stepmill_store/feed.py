@@ -37,6 +37,7 @@ class Feed:
         self._batch = batch
         self._submission = submission
         self._job = job
+        self._after = after
         self._seen: dict[str, int] = {job: after} if job else {}
         self._ended: set[str] = set()
 
@@ -88,8 +89,10 @@ class Feed:
         if unseen:
             self._seen[job] = last["seq"]
             self._ended.discard(job)
-        if last["event"] in ENDINGS and (unseen or len(events) > 1):
+        if last["event"] in ENDINGS and job not in self._ended:
             self._ended.add(job)
+            if not unseen and last["seq"] > self._after:
+                return [last]  # Redis lost its last second, and the job ran again with lower numbers
         return unseen
 
 

@@ -62,10 +62,7 @@ class Hub:
                 self._commands.put_nowait(("SUBSCRIBE", name))
             self._inboxes[name].add(inbox)
         try:
-            for name in names:
-                await self._confirmed[name].wait()
-            if self._refusal:
-                raise StoreError(self._refusal)
+            await self._wait_until_confirmed(names)
             inbox.missed = False
             yield inbox
         finally:
@@ -74,6 +71,16 @@ class Hub:
                 if not self._inboxes[name]:
                     del self._inboxes[name], self._confirmed[name]
                     self._commands.put_nowait(("UNSUBSCRIBE", name))
+
+    async def _wait_until_confirmed(self, names: list[bytes]) -> None:
+        try:
+            async with asyncio.timeout(self._connection.patience):
+                for name in names:
+                    await self._confirmed[name].wait()
+        except TimeoutError:
+            raise StoreError(f"lost Redis at {self._connection.address}") from None
+        if self._refusal:
+            raise StoreError(self._refusal)
 
     async def close(self) -> None:
         if self._task:

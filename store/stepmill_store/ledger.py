@@ -150,8 +150,8 @@ class Ledger:
     async def cancel(self, batch: str) -> None:
         await self._connection.script("halt", batch=batch, state="cancelled")
 
-    async def resume(self, batch: str, lane: str, budget: float | None = None) -> None:
-        await self._connection.script("resume", batch=batch, lane=lane, budget=budget)
+    async def resume(self, batch: str, lane: str, budget: float | None = None, submission: str | None = None) -> None:
+        await self._connection.script("resume", batch=batch, lane=lane, budget=budget, submission=submission)
 
     async def delete(self, batch: str) -> None:
         while not await self._connection.script("delete", batch=batch):

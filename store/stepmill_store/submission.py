@@ -77,10 +77,15 @@ def pages_of(batch: str, rows: Iterable[Row]) -> Iterator[Page]:
         tasks.append(b"%d %s" % (number, task))
         size += len(line) + len(task)
         if len(jobs) == PAGE_ROWS or size > PAGE_BYTES:
-            yield Page(zlib.compress(b"[%s]" % b",".join(lines), 1), jobs, tasks)
+            yield Page(_packed(lines), jobs, tasks)
             lines, jobs, tasks, size = [], [], [], 0
     if jobs:
-        yield Page(zlib.compress(b"[%s]" % b",".join(lines), 1), jobs, tasks)
+        yield Page(_packed(lines), jobs, tasks)
+
+
+def _packed(lines: list[bytes]) -> bytes:
+    page = b"[%s]" % b",".join(lines)
+    return zlib.compress(page, 0 if b";base64," in page else 1)  # images are slow to compress, and gain little
 
 
 class Submission:

@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import threading
+import time
 
 import psutil
 from test_redis_faults import slowly
@@ -36,6 +37,26 @@ def test_ctrl_c_and_run_again_repeats_no_call(machine):
     assert survivors(machine) == []
     assert "40 of 40 completed" in machine.cli("status").stdout
     assert (machine.folder / "home/redis").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_second_ctrl_c_gives_up_the_calls_in_flight(machine):
+    machine.provider.script = lambda call: Reply("Never ends", hold=threading.Event())
+    run = machine.start("run", machine.questions(3), env={"STEPMILL_GRACE_SECONDS": "3600"})
+    until(lambda: machine.provider.in_flight == 3)
+    run.send_signal(signal.SIGINT)
+    until(lambda: "Interrupted" in run.log.read_text())
+    time.sleep(0.5)
+    run.send_signal(signal.SIGINT)
+    assert run.wait(60) == 130 and "Traceback" not in run.log.read_text() and survivors(machine) == []
+    assert "3 queued" in machine.cli("status").stdout
+
+
+def test_the_private_redis_comes_back_if_it_is_killed(machine):
+    slowly(machine.provider)
+    run = machine.start("run", machine.questions(30), "--concurrency", 10)
+    until(lambda: len(machine.provider.calls) > 25)
+    next(process for process in survivors(machine) if "-server" in process.name()).kill()
+    assert run.wait() == 0 and len(machine.provider.calls) == 120 and survivors(machine) == []
 
 
 def test_a_killed_producer_leaves_no_process_and_loses_no_reply(machine):

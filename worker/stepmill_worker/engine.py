@@ -33,6 +33,7 @@ log = logging.getLogger("stepmill")
 TICK_SECONDS = 0.05
 BUSY = 64  # jobs in flight
 SPARE = 0.05  # of the slots, lent on top to single jobs so that they need not wait for a batch's job to end
+FIRST_CONTACT_SECONDS = 10
 LAST_WRITES_SECONDS = 5
 
 
@@ -112,7 +113,7 @@ class Engine:
 
     async def _serve(self) -> None:
         config = self._config
-        connection = await Connection(self._url, patience=math.inf).check()
+        connection = await Connection(self._url, patience=math.inf).check(FIRST_CONTACT_SECONDS)
         gateway = Gateway(config, self._catalog)
         self._writer = Writer(connection, self._info.lane, config.lease_seconds)
         self._workshop = Workshop(gateway, Batches(Ledger(connection), self._toolbox), suspects.Dock())
@@ -121,7 +122,12 @@ class Engine:
         self._started.set_result(None)
         try:
             async with asyncio.TaskGroup() as group:
-                chores = [self._writer.run(), gateway.watchdog.run(), self._tick(connection), self._beat_pulse()]
+                chores = [
+                    self._writer.run(),
+                    gateway.watchdog.run(),
+                    self._tick(connection),
+                    self._beat_pulse(heartbeat),
+                ]
                 running = [group.create_task(chore) for chore in chores]
                 await self._closing.wait()
                 await self._drain()
@@ -132,10 +138,11 @@ class Engine:
         await gateway.close()
         await connection.close()
 
-    async def _beat_pulse(self) -> None:
-        while True:
+    async def _beat_pulse(self, heartbeat: Heartbeat) -> None:
+        while heartbeat.is_alive():
             self._pulse = time.monotonic()
             await asyncio.sleep(self._config.lease_seconds / 4)
+        raise RuntimeError("the heartbeat has stopped, so this process could keep no lease")
 
     async def _tick(self, connection: Connection) -> None:
         while True:

@@ -7,7 +7,6 @@ message handler that passes jobs to the engine, and each job is reported to Cele
 import logging
 import os
 import signal
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -85,8 +84,8 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         if self._hub:
             self._hub.call_soon(bool)
 
-    def _on_signal(self, how: str, **_: Any) -> None:
-        self.engine.close(self._grace if how == "Warm" else 0)
+    def _on_signal(self, **_: Any) -> None:
+        self.engine.close(self._grace)
 
     def on_apply(self, *args: Any, **kwargs: Any) -> None:
         log.warning("A message for one of Celery's built-in tasks was ignored.")
@@ -181,13 +180,4 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
     def cancel_active_requests(self) -> None:
         """A cold shutdown hands jobs back; it does not cancel them."""
-
-
-def stop_with_parent() -> None:
-    """Shut down when standard input closes, which it does however the parent ends."""
-
-    def wait() -> None:
-        os.read(0, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=wait, name="tether", daemon=True).start()
+        self.pool.engine.close(0)

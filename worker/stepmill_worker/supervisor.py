@@ -4,19 +4,37 @@ A producer's own supervisor stops when its standard input closes, and then remov
 """
 
 import os
+import select
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
 
-CANT_START = (2, 4)  # exit statuses for a wrong setting and for no Redis
+
+class Child(subprocess.Popen[bytes]):
+    """A worker process. Its standard input is a socket, on which it says when it is ready, and learns of our end."""
+
+    def __init__(self, index: int) -> None:
+        environment = os.environ.copy()
+        if (port := environment.get("STEPMILL_METRICS_PORT", "")).isdigit():
+            environment["STEPMILL_METRICS_PORT"] = str(int(port) + index)
+        self.tether, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-P", "-m", "stepmill_worker", "--tethered"]
+            super().__init__(command, stdin=theirs.fileno(), env=environment)
+
+    def refused_to_start(self) -> bool:
+        """For one that has ended."""
+        readable, _, _ = select.select([self.tether], [], [], 0)
+        return self.returncode > 0 and not (readable and self.tether.recv(1))
 
 
 class Supervisor:
     def __init__(self, count: int) -> None:
-        self._children = [self._start(index) for index in range(count)]
+        self._children = [Child(index) for index in range(count)]
         self._stopping = False
 
     def stop(self, number: int = signal.SIGTERM, *_: object) -> None:
@@ -31,28 +49,25 @@ class Supervisor:
         self.stop()
 
     def run(self) -> int:
-        status = 0
-        replaced = False
+        """A first child that can't start has a wrong setting, so that ends it all. Later ones are tried again."""
+        status, first = 0, set(self._children)
         while not self._stopping:
             for index, child in enumerate(self._children):
-                if child.poll() in CANT_START and not replaced:
+                if child.poll() is None or self._stopping:
+                    continue
+                if child in first and child.refused_to_start():
                     status = child.returncode
                     self.stop()
-                elif child.returncode is not None and not self._stopping:
+                else:
                     print(f"A worker process ended with status {child.returncode}; starting another.", file=sys.stderr)
-                    self._children[index], replaced = self._start(index), True
+                    child.tether.close()
+                    self._children[index] = Child(index)
             time.sleep(0.05)
         for child in self._children:
-            child.communicate()  # closing its input also stops one that started a moment too late for the signal
+            child.tether.close()  # this also stops one that started a moment too late for the signal
+        for child in self._children:
+            child.wait()
         return status
-
-    @staticmethod
-    def _start(index: int) -> subprocess.Popen[bytes]:
-        environment = os.environ.copy()
-        if (port := environment.get("STEPMILL_METRICS_PORT", "")).isdigit():
-            environment["STEPMILL_METRICS_PORT"] = str(int(port) + index)
-        command = [sys.executable, "-P", "-m", "stepmill_worker", "--tethered"]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
 
 
 def main() -> int:

@@ -35,7 +35,7 @@ def run(**given: Any) -> int:
     client = Client(processes=given["processes"] or 1, concurrency=given["concurrency"])
     if not client.has_own_worker and (given["processes"] or given["concurrency"]):
         say("--concurrency and --processes are for this machine's own worker; a cluster's workers set their own.")
-    if (batch := _submit(client, given)) is None:
+    if (batch := _submit(client, given, durable=False)) is None:
         return 0
     way_on = _way_on(client, batch)
     try:
@@ -60,7 +60,7 @@ def submit(**given: Any) -> None:
     """Queue a file's rows for `stepmill worker`, print the batch's id, and return."""
     from stepmill.client import Client
 
-    if batch := _submit(Client(own_worker=False), given):
+    if batch := _submit(Client(own_worker=False), given, durable=True):
         for wait in batch.status().waiting:
             if wait.kind == "no_worker":
                 say(f"There is {wait.reason}.")
@@ -85,7 +85,7 @@ def ask(question: str, images: tuple[str, ...], **given: Any) -> None:
         TracePrinter().print_all(job.stream(timeout))
 
 
-def _submit(client: Client, given: options.Given) -> Batch | None:
+def _submit(client: Client, given: options.Given, *, durable: bool) -> Batch | None:
     from stepmill.terminal.words import dollars, harmless
 
     recipe, rows, batch_options = options.batch_of(given)
@@ -97,7 +97,7 @@ def _submit(client: Client, given: options.Given) -> Batch | None:
         click.echo(f"Calls: {seen.calls[0]:,} to {seen.calls[1]:,}, without tool rounds and repairs\nCost: {cost}")
         return None
     with on_interrupt("The rows were submitted whole or not at all; run the command again to go on."):
-        batch = client.submit(recipe, rows, **batch_options)
+        batch = client.submit(recipe, rows, durable=durable, **batch_options)
     status = batch.status()
     to_run = status.total - status.reused
     kept = f" Its budget of {dollars(status.budget)} still holds." if status.budget and not given["budget"] else ""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 
+from pydantic_core import to_json
 from rich.console import Console
 from rich.markdown import Markdown
 from rich.text import Text
@@ -79,7 +80,7 @@ class TracePrinter:
         if outcome.status != "completed":
             self._line(f"No answer: {outcome.problem}", "bold red")
         elif self._flowing != "Answer":
-            text = outcome.content if isinstance(outcome.content, str) else json.dumps(outcome.content, default=dict)
+            text = outcome.content if isinstance(outcome.content, str) else to_json(outcome.content).decode()
             if self._markdown:
                 self._line("Answer", "bold green")
                 self._console.print(Markdown(words.harmless(text), hyperlinks=False), soft_wrap=False)

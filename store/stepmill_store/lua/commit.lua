@@ -10,7 +10,7 @@ local b = read(batch, 'current', 'name', 'identity')
 call('HSET', batch, 'current', args.submission)
 if b.current and not call('ZSCORE', K.HOLDS, b.current) then drop(b.current) end
 if args.budget then call('HSET', batch, 'budget', args.budget) end
-if args.keep then call('HSET', batch, 'keep', args.keep) end
+if args.keep then call('HSET', batch, 'keep', args.keep) else call('HDEL', batch, 'keep') end
 if b.identity then
   call('HSET', K.IDENTITIES, b.identity, s.batch)
   call('HSET', K.NAMES, b.name, s.batch)

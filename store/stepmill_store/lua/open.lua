@@ -14,7 +14,6 @@ if not batch then
     call('HSETNX', K.IDENTITIES, args.identity, batch)
   end
 end
-call('ZREM', K.EXPIRY, batch)
 call('HSET', key, 'batch', batch, 'state', 'staging', 'lane', args.lane, 'priority', args.priority,
   'model', args.model, 'strategy', args.strategy, 'total', 0, 'completed', 0, 'failed', 0, 'cancelled', 0)
 if args.grader then call('HSET', key, 'grader', args.grader) end

@@ -1,6 +1,6 @@
 #!lua
 -- Let a batch go on. If it belonged to a producer's own worker that has gone, it moves to the caller's lane.
-local current = current_of(args.batch)
+local current = state_of(args.submission) and args.submission or current_of(args.batch)
 if not current then return end
 if args.budget then call('HSET', K.BATCH:format(args.batch), 'budget', args.budget) end
 local key = K.SUBMISSION:format(current)

@@ -1,6 +1,7 @@
 #!lua flags=no-writes
 -- One consistent view of a batch: through the given submission while that exists, else through the current one.
-local submission = state_of(args.submission) and args.submission or current_of(args.batch)
+local state = state_of(args.submission)
+local submission = state and state ~= 'staging' and args.submission or current_of(args.batch)
 if not submission then return nil end
 return {
   submission, tostring(now), call('HGETALL', K.BATCH:format(args.batch)),

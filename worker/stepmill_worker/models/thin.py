@@ -107,10 +107,16 @@ class ThinReader:
                     said = (await response.content.read(FLOOD)).decode(errors="replace")
                     raise fault_of(name, response.status, said, response.headers)
                 assembler.accept()
-                await self._read(response.content, assembler)
+                if response.content_type == "application/json":  # a server that doesn't stream
+                    whole = await response.json(loads=orjson.loads)
+                    assembler.feed(
+                        [whole | {"choices": [c | {"delta": c["message"]} for c in whole.get("choices", ())]}]
+                    )
+                else:
+                    await self._read(response.content, assembler)
         except aiohttp.ClientConnectorError as error:
             raise PassingError(f"can't reach {name}: {error}", kind="unreachable") from None
-        except (aiohttp.ClientError, OSError, ValueError, AttributeError, TypeError) as error:
+        except (aiohttp.ClientError, OSError, ValueError, LookupError, AttributeError, TypeError) as error:
             if assembler.finish is None:  # after the finish reason, only the usage can be missing
                 raise PassingError(f"the stream of {name} broke: {type(error).__name__}: {error}") from None
 
@@ -119,7 +125,7 @@ class ThinReader:
         pause, rest = None, b""
         content.on_eof(lambda: wake(pause))
         while data := await content.readany():
-            whole, _, rest = (rest + data).rpartition(b"\n")
+            whole, _, rest = (rest + data + b"\n" * content.at_eof()).rpartition(b"\n")
             chunks = _DATA.findall(b"\n" + whole)
             done = bool(chunks) and chunks[-1].startswith(b"[DONE]")
             assembler.feed(orjson.loads(b"[%s]" % b",".join(chunks[:-1] if done else chunks)))
