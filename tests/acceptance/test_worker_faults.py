@@ -156,6 +156,14 @@ def test_sigterm_lets_calls_finish_and_hands_the_rest_back(fresh):
     assert all(result.content for result in batch.results()) and repeats(fresh.provider) == 0
 
 
+def test_a_burst_of_sigterms_stops_a_worker_as_one_does(fresh):
+    worker = fresh.worker()
+    for _ in range(200):
+        worker.terminate()
+        time.sleep(0.0001)
+    assert worker.wait(60) == 0
+
+
 def test_one_job_that_kills_its_process_fails_and_the_others_complete(fresh):
     fresh.provider.script = lambda call: (
         Reply(tool_calls=[("crash", {})]) if call.prompt == "Q300" else Reply(f"About {call.prompt}", delay=0.3)

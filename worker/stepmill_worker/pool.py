@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import celery.apps.worker
-from celery import bootsteps, signals
+from celery import bootsteps
 from celery.concurrency.base import BasePool
 from celery.worker import consumer, state
 
@@ -74,7 +74,8 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
             celery.apps.worker.safe_say = lambda *_: (
                 None
             )  # its notes on shutting down would land in the owner's terminal
-        signals.worker_shutting_down.connect(self._on_signal)
+        # Not a receiver of `worker_shutting_down`: sending that takes a lock, on which a second SIGTERM would deadlock.
+        self._celerys_handler: Any = signal.signal(signal.SIGTERM, self._on_sigterm)
         log.info("%s takes %d jobs at a time from %s", info.name, self.limit, installation.address)
 
     def register_with_event_loop(self, hub: Any) -> None:
@@ -84,8 +85,9 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         if self._hub:
             self._hub.call_soon(bool)
 
-    def _on_signal(self, **_: Any) -> None:
+    def _on_sigterm(self, *arguments: Any) -> None:
         self.engine.close(self._grace)
+        self._celerys_handler(*arguments)
 
     def on_apply(self, *args: Any, **kwargs: Any) -> None:
         log.warning("A message for one of Celery's built-in tasks was ignored.")
