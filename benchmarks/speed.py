@@ -9,14 +9,14 @@ from benchmarks.bench import bench, check, cpu_seconds, megabytes, questions, ro
 from stepmill import ReasoningDuo
 
 PLOT = Path(__file__).parents[1] / "docs/images/speed.png"
-PACED_JOB_SECONDS = 5.2
+PACED_JOB_SECONDS = 4 * (0.3 + 49 * 0.02)
 ROUNDS = 3
 # name: the workload, the provider's options, jobs in flight, and how many jobs each system runs
 RACES = {
     "full, instant": ("full", {}, 256, {"stepmill": 5000, "aiohttp": 8000, "litellm": 100, "celery": 100}),
     "full, paced, 500 in flight": ("full", {"paced": True}, 500, {"stepmill": 3000, "aiohttp": 3000, "celery": 500}),
     "full, paced, 1,000 in flight": ("full", {"paced": True}, 1000, {"stepmill": 6000, "aiohttp": 6000}),
-    "short": ("short", {"steps": 1}, 256, {"stepmill": 8000, "agno": 800}),
+    "short": ("short", {"steps": 1}, 256, {"stepmill": 8000, "aiohttp": 10_000, "agno": 800}),
     "thinking": ("thinking", {}, 256, {"stepmill": 8000, "definable": 1000}),
     "duo": ("duo", {}, 256, {"stepmill": 8000, "swarms": 1500}),
     "direct": ("direct", {}, 256, {"stepmill": 15_000, "aiohttp": 20_000, "curator": 4000, "lm-deluge": 4000}),

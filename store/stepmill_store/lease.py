@@ -18,7 +18,7 @@ from stepmill_store.trace import EventData
 
 log = logging.getLogger("stepmill")
 
-MOST_OPS = 200
+MOST_OPS = 64  # in one batch: few enough that Redis works on the next while the loop works on the answers
 MOST_BYTES = 2**21
 LINGER = 0.002
 JOURNAL = "call:"
@@ -202,7 +202,7 @@ class Writer:
     async def run(self) -> None:
         while True:
             await self._wanted.wait()
-            if self.busy and len(self._writes) < MOST_OPS // 4:
+            if self.busy and len(self._writes) < MOST_OPS:
                 await asyncio.sleep(LINGER)
             await self._send_batch()
             if not self._writes:
