@@ -88,7 +88,7 @@ class Batch:
         """Go on after a pause or a cancel, with a new budget if one is given."""
         if checked_budget(budget):
             portal.wait(require_prices(self._link, models_of(self.settings())))
-        portal.wait(self._link.ledger.resume(self.id, self._lane(), budget, self._submission))
+        portal.wait(self._link.ledger.resume(self.id, self._lane(), budget, self._submission, self._link.own_lanes))
 
     def cancel(self) -> None:
         """Close the calls in flight and end the batch. Finished results are kept."""

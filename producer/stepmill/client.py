@@ -187,6 +187,5 @@ def _terms(
     model = recipe.settings.model or first.task.get("model")
     if not model:
         raise InputError(NO_MODEL)
-    return terms_of(recipe, model, options, single=single), rows if isinstance(rows, list) else itertools.chain(
-        [first], rest
-    )
+    terms = terms_of(recipe, model, options, single=single)
+    return terms, rows if isinstance(rows, list) else itertools.chain([first], rest)

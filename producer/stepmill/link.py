@@ -74,8 +74,14 @@ class Link:
             worker = self._latest.get((processes, concurrency))
             if worker is None or not worker.alive or worker.outdated:
                 worker = self._latest[processes, concurrency] = OwnWorker(self._home, processes, concurrency)
+                for earlier in self._workers:
+                    worker.take_tools_of(earlier)
                 self._workers.append(worker)
             return worker
+
+    @property
+    def own_lanes(self) -> list[str]:
+        return [worker.lane for worker in self._workers]
 
     def check_workers(self, status: BatchStatus, lane: str) -> None:
         """Say so when nobody is there to run a batch that the caller is waiting for."""
@@ -95,7 +101,8 @@ class Link:
         try:
             for worker in self._workers:
                 worker.stop()
-            portal.wait(self._disconnect())
+            with contextlib.suppress(RuntimeError):  # reconnecting needs a thread, which can't be started at exit
+                portal.wait(self._disconnect())
         finally:
             self._server.leave()
 

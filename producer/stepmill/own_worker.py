@@ -60,6 +60,11 @@ class OwnWorker:
             ) from None
         (self._folder / f"{submission}.tools").write_bytes(pickled)
 
+    def take_tools_of(self, earlier: "OwnWorker") -> None:
+        """For the batches that are resumed on this one."""
+        for path in earlier._folder.glob("*.tools"):
+            shutil.copy(path, self._folder)
+
     def stop(self) -> None:
         """Wait for its calls in flight. Ctrl-C gives them up."""
         try:

@@ -23,7 +23,9 @@ from stepmill_store import keys
 log = logging.getLogger("stepmill")
 T = TypeVar("T")
 
-LUA = Path(__file__).with_name("lua")
+# Read at import, so that a process that outlives an upgrade does not mix new scripts with old code.
+LUA = {path.stem: path.read_text() for path in Path(__file__).with_name("lua").glob("*.lua")}
+SHARED_LUA = [path.read_text() for path in sorted(Path(__file__).with_name("lua").glob("shared/*.lua"))]
 OUTAGES = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
 
 
@@ -34,10 +36,9 @@ class StoreFullError(StoreError):
 @functools.cache
 def _script(name: str) -> tuple[str, str]:
     """A Lua file with the key map and the shared functions before it, and its SHA."""
-    shebang, _, body = (LUA / f"{name}.lua").read_text().partition("\n")
+    shebang, _, body = LUA[name].partition("\n")
     table = ", ".join(f"{key} = '{pattern}'" for key, pattern in vars(keys).items() if key.isupper())
-    shared = [path.read_text() for path in sorted((LUA / "shared").glob("*.lua"))]
-    source = "\n".join([shebang, f"local K = {{ {table} }}", *shared, body])
+    source = "\n".join([shebang, f"local K = {{ {table} }}", *SHARED_LUA, body])
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -150,8 +150,18 @@ class Ledger:
     async def cancel(self, batch: str) -> None:
         await self._connection.script("halt", batch=batch, state="cancelled")
 
-    async def resume(self, batch: str, lane: str, budget: float | None = None, submission: str | None = None) -> None:
-        await self._connection.script("resume", batch=batch, lane=lane, budget=budget, submission=submission)
+    async def resume(
+        self,
+        batch: str,
+        lane: str,
+        budget: float | None = None,
+        submission: str | None = None,
+        own_lanes: Iterable[str] = (),
+    ) -> None:
+        own = dict.fromkeys(own_lanes, True)
+        await self._connection.script(
+            "resume", batch=batch, lane=lane, budget=budget, submission=submission, own_lanes=own
+        )
 
     async def delete(self, batch: str) -> None:
         while not await self._connection.script("delete", batch=batch):

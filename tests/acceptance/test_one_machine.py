@@ -151,11 +151,14 @@ def test_a_key_set_later_is_used_and_an_unfinished_batch_is_mentioned(machine):
     script = """
 import os
 from stepmill import Agent, PausedError
+def own() -> str: ...
+job = Agent(tools=[own]).start("Q")
 try:
-    Agent().run("Q")
+    job.result()
 except PausedError:
     os.environ["OPENAI_API_KEY"] = "the-right-key"
-print(Agent().run("Q").content)
+job.batch.resume()
+print(job.result().content)
 Agent().submit([str(n) for n in range(5000)])
 """
     done = machine.python(script)

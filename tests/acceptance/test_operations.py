@@ -15,6 +15,7 @@ from test_flower import fetch
 from provider import Provider, Reply
 from rig import Cluster, RedisServer, free_port, until
 from rig.cluster import STEPMILL
+from stepmill_store.programs import find_program
 
 
 @pytest.fixture
@@ -54,6 +55,18 @@ def test_two_databases_do_not_mix_their_jobs(fresh, provider):
         other.worker()
         assert batch.wait().completed == 1
     assert [[call.prompt for call in each.calls] for each in (fresh.provider, provider)] == [["first"], ["other"]]
+
+
+def test_valkey_runs_a_batch_and_confirms_that_it_is_on_disk(tmp_path, provider, monkeypatch):
+    monkeypatch.setenv("TEST_REDIS_SERVER", str(find_program(["valkey-server"], "valkey-server")))
+    server = RedisServer(tmp_path / "redis")
+    try:
+        with Cluster(tmp_path, server.url, provider) as cluster:
+            cluster.worker()
+            assert cluster.agent(reasoning=True).submit(list("abc")).wait().completed == 3
+            assert server.client.info("commandstats")["cmdstat_waitaof"]["calls"] == 1
+    finally:
+        server.kill()
 
 
 def test_redis_cluster_is_refused(tmp_path, provider):
@@ -112,7 +125,7 @@ def test_workers_on_two_hosts_finish_a_batch_after_one_is_cut_off(tmp_path, prov
     """Redis has a network namespace, and each worker shares another with a provider of its own."""
     hub, *hosts = names = [f"sm{os.getpid()}{letter}" for letter in "hab"]
     socket = Path(f"/tmp/{hub}.sock")
-    program = shutil.which("redis-server")
+    program = find_program(["redis-server"], "redis-server")
     with Cluster(tmp_path, f"unix://{socket}", provider, lease_seconds=2, model="openai/m") as cluster:
         try:
             for name in names:

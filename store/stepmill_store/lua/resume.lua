@@ -1,5 +1,5 @@
 #!lua
--- Let a batch go on. If it belonged to a producer's own worker that has gone, it moves to the caller's lane.
+-- Let a batch go on. It moves to the caller's lane if its own has no worker, or is an earlier one of the caller's.
 local current = state_of(args.submission) and args.submission or current_of(args.batch)
 if not current then return end
 if args.budget then call('HSET', K.BATCH:format(args.batch), 'budget', args.budget) end
@@ -7,7 +7,7 @@ local key = K.SUBMISSION:format(current)
 local s = read(key, 'lane', 'total', 'completed', 'failed', 'cancelled')
 local ended = s.completed + s.failed + s.cancelled
 if ended == tonumber(s.total) then return end
-if call('HEXISTS', K.LANES, s.lane) == 0 then
+if args.own_lanes[s.lane] or call('HEXISTS', K.LANES, s.lane) == 0 then
   step_out(current)
   s.lane = args.lane
   call('HSET', key, 'lane', s.lane)
