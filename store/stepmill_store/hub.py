@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from redis.exceptions import ResponseError
+from redis.exceptions import OutOfMemoryError, ResponseError
 
 from stepmill_schemas.errors import StoreError
 from stepmill_store.connection import OUTAGES, Connection
@@ -102,6 +102,11 @@ class Hub:
                 for confirmed in self._confirmed.values():
                     if confirmed.is_set():
                         confirmed.clear()
+            except* OutOfMemoryError:
+                # A full Redis 8 takes no subscriptions. Until it does, listeners read the ledger.
+                for name in self._confirmed:
+                    self._confirm(name)
+                await asyncio.sleep(1)
             except* ResponseError as refused:
                 self._refusal = f"Redis refused a subscription: {refused.exceptions[0]}"
                 for confirmed in self._confirmed.values():
@@ -130,6 +135,9 @@ class Hub:
                 for inbox in self._inboxes.get(name, ()):
                     inbox.put(rest[-1])
             elif kind in (b"subscribe", b"psubscribe") and name in self._confirmed:
-                self._confirmed[name].set()
-                for inbox in self._inboxes[name]:
-                    inbox.put(None)  # whatever came before this was missed
+                self._confirm(name)
+
+    def _confirm(self, name: bytes) -> None:
+        self._confirmed[name].set()
+        for inbox in self._inboxes[name]:
+            inbox.put(None)  # whatever came before this was missed

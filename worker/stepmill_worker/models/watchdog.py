@@ -1,7 +1,7 @@
 """Timing out calls that make no progress. Keep-alives are no progress, and a place in a moving queue is."""
 
 import asyncio
-import itertools
+import math
 import time
 from collections.abc import Awaitable
 from dataclasses import dataclass
@@ -10,13 +10,16 @@ from typing import Any
 from stepmill_worker.models.assembler import Assembler
 from stepmill_worker.models.faults import PassingError
 
+TOGETHER = 1.0  # seconds within which requests may reach a server in any order
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, eq=False)
 class _Watch:
     model: str
     assembler: Assembler
     task: asyncio.Task[Any]
-    since: float
+    began: float
+    moved: float
     size: int = 0
     expired: bool = False
 
@@ -27,14 +30,13 @@ class Watchdog:
     def __init__(self, first_chunk_seconds: float, stall_seconds: float) -> None:
         self._first = first_chunk_seconds
         self._stall = stall_seconds
-        self._numbers = itertools.count()
-        self._watches: dict[int, _Watch] = {}
-        self._served: dict[str, int] = {}  # for each model, the earliest call that has moved since the last round
+        self._watches: set[_Watch] = set()
+        self._served: dict[str, float] = {}  # for each model, when the oldest call began that has moved in this round
 
     async def watch(self, model: str, assembler: Assembler, call: Awaitable[None]) -> None:
-        number, task = next(self._numbers), asyncio.current_task()
+        now, task = time.monotonic(), asyncio.current_task()
         assert task
-        self._watches[number] = watch = _Watch(model, assembler, task, time.monotonic())
+        self._watches.add(watch := _Watch(model, assembler, task, now, now))
         try:
             await call
         except asyncio.CancelledError:
@@ -44,23 +46,24 @@ class Watchdog:
                 waited = f"stalled for {self._stall:g}" if assembler.size else f"did not begin in {self._first:g}"
                 raise PassingError(f"the reply of {model} timed out: it {waited} s", kind="timeout") from None
         finally:
-            del self._watches[number]
+            self._watches.remove(watch)
             if assembler.finish:
-                self._note_served(model, number)
+                self._note_served(watch)
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(min(1, self._first / 4, self._stall / 4))
             now = time.monotonic()
-            for number, watch in self._watches.items():
+            for watch in self._watches:
                 if watch.assembler.size > watch.size:
-                    watch.size, watch.since = watch.assembler.size, now
-                    self._note_served(watch.model, number)
-                elif not watch.size and self._served.get(watch.model, number) < number:
-                    watch.since = now
-                elif now - watch.since > (self._stall if watch.size else self._first) and not watch.expired:
+                    watch.size, watch.moved = watch.assembler.size, now
+                    self._note_served(watch)
+            for watch in self._watches:
+                if not watch.size and self._served.get(watch.model, math.inf) < watch.began + TOGETHER:
+                    watch.moved = now
+                elif now - watch.moved > (self._stall if watch.size else self._first) and not watch.expired:
                     watch.expired = watch.task.cancel()
             self._served.clear()
 
-    def _note_served(self, model: str, number: int) -> None:
-        self._served[model] = min(number, self._served.get(model, number))
+    def _note_served(self, watch: _Watch) -> None:
+        self._served[watch.model] = min(watch.began, self._served.get(watch.model, math.inf))
