@@ -2,11 +2,10 @@
 
 import json
 import re
-from typing import Any, Literal
+from typing import Any
 
 from stepmill_schemas import answers
-
-Grader = Literal["auto", "number", "choice", "exact"]
+from stepmill_schemas.status import Grader
 
 _ANSWER_FIELDS = ("final_answer", "answer", "result")
 _LETTER = re.compile(r"\(([A-Za-z])\)|([A-Z])[.)]?")

@@ -29,10 +29,6 @@ SHARED_LUA = [path.read_text() for path in sorted(Path(__file__).with_name("lua"
 OUTAGES = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
 
 
-class StoreFullError(StoreError):
-    """Redis is at its `maxmemory`."""
-
-
 @functools.cache
 def _script(name: str) -> tuple[str, str]:
     """A Lua file with the key map and the shared functions before it, and its SHA."""
@@ -127,7 +123,7 @@ class Connection:
             try:
                 return await command(self.redis)
             except exceptions.OutOfMemoryError:
-                raise StoreFullError(
+                raise StoreError(
                     f"Redis at {self.address} is full. Delete old batches, or raise its maxmemory"
                 ) from None
             except OUTAGES as error:

@@ -7,7 +7,7 @@ import pytest
 from listening import answer_in, check_whole
 from provider import Reply, answer_to
 from rig import until
-from stepmill import Agent, AgentEvent, BatchError, InputError, JobError, WaitTimeoutError
+from stepmill import Agent, AgentEvent, BatchError, InputError, JobError, ReasoningDuo, WaitTimeoutError
 
 
 def test_importing_stepmill_loads_neither_litellm_nor_celery(machine):
@@ -40,6 +40,21 @@ def test_many_async_runs_and_streams_at_once(cluster):
     answers, followed, result = asyncio.run(all_of_them())
     assert answers == [answer_to(str(n)) for n in range(150)]
     check_whole(followed, [result])
+
+
+def test_the_async_forms_of_batches(cluster):
+    async def use(runner):
+        batch = await runner.asubmit(["a", "b"])
+        check_whole([event async for event in batch.aevents()], await batch.aresults())
+        job = await runner.asubmit("c")
+        check_whole([event async for event in job.aevents()], [await job.aresult()])
+        assert (await batch.astatus()).completed == 2
+        assert answer_in([event async for event in runner.arun_stream("d")]) == answer_to("d")
+        return [getattr(output, "content", output) for output in await runner.abatched_run(["e"])]
+
+    duo = ReasoningDuo(model_name="openai/m", output_type="final", client=cluster.client)
+    for runner in (cluster.agent(thinking=True), duo):
+        assert asyncio.run(use(runner)) == [answer_to("e")]
 
 
 def test_batched_run_finishes_every_job_before_it_raises(cluster):

@@ -1,8 +1,13 @@
 """The thin reader and LiteLLM must make the same call, and read the same reply from it."""
 
 import asyncio
+import contextlib
+import http.server
+import ssl
+import threading
 
 import pytest
+import trustme
 
 from provider import Provider, Reply
 from rig import free_port
@@ -129,6 +134,46 @@ def test_a_proxy_variable_holds_on_both_paths(running, provider, monkeypatch, th
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{free_port()}/v1")
     with pytest.raises(PassingError, match="can't reach"):
         running[1].run(read(*prepare("openai/m", {}), thin=thin))
+
+
+@contextlib.contextmanager
+def serving(content_type, body, authority=None):
+    """A server with one fixed reply, over TLS if a certificate authority is given. Yields its base address."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(f"HTTP/1.0 200 OK\r\nContent-Type: {content_type}\r\n\r\n{body}".encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if authority:
+            authority.issue_cert("127.0.0.1").configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http{'s' * bool(authority)}://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("thin", [True, False])
+def test_a_ca_variable_holds_on_both_paths(running, provider, monkeypatch, tmp_path, thin):
+    trusted = trustme.CA()
+    trusted.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    events = (
+        ': hello\r\n\r\ndata:{"choices": [{"index": 0, "delta": {"content": "Hi"}, "finish_reason": "stop"}]}\r\n\r\n'
+    )
+    with serving("text/event-stream", events, trusted) as base:
+        monkeypatch.setenv("OPENAI_BASE_URL", base)
+        assert running[1].run(read(*prepare("openai/m", {}), thin=thin))[0].text == "Hi"
+    with serving("text/event-stream", events, trustme.CA()) as base, pytest.raises(PassingError):
+        monkeypatch.setenv("OPENAI_BASE_URL", base)
+        running[1].run(read(*prepare("openai/m", {}), thin=thin))
+
+
+def test_the_reply_of_a_server_that_does_not_stream_is_not_wasted(running, provider, monkeypatch):
+    with serving("application/json", '{"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}') as base:
+        monkeypatch.setenv("OPENAI_BASE_URL", base)
+        assert running[1].run(read(*prepare("openai/m", {}), thin=True))[0].text == "Hi"
 
 
 @pytest.mark.parametrize("model", ["gpt-4o-mini", "gpt-5.4", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-pro"])

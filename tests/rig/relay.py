@@ -22,10 +22,6 @@ class Relay:
     def cut(self):
         self._loop.call_soon_threadsafe(lambda: [writer.transport.abort() for writer in list(self._writers)])
 
-    def close(self):
-        self._loop.call_soon_threadsafe(self._server.close)
-        self.cut()
-
     def _wait(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 

@@ -48,7 +48,7 @@ def read_rows(
     position, has_images = 0, False
     for position, (number, record) in enumerate(read_records(source, fields), 1):
         try:
-            check_row(record)
+            _check_row(record)
             if takes_requests and "body" in record and openai_batch.is_request(record):
                 row = _request_row(record, fields, source)
             else:
@@ -72,7 +72,7 @@ def read_rows(
         raise source.error(f"no field is named {image_field!r}; check --image-field. Fields found: {listing(record)}.")
 
 
-def check_row(record: Any) -> None:
+def _check_row(record: Any) -> None:
     """Refuse a row that is too large, too deep, or not something that JSON can hold."""
     try:
         data = orjson.dumps(record)

@@ -121,6 +121,7 @@ def _known(model: str, provider: str) -> dict[str, Any]:
     if entry := litellm.model_cost.get(f"{provider}/{model}"):
         return dict(entry)
     try:
-        return dict(litellm.model_cost[litellm.get_model_info(model, provider)["key"]])
+        found = litellm.utils.get_model_info_helper(model, provider, catalog_only=True)  # or it would ask the network
+        return dict(litellm.model_cost[found["key"]])
     except Exception:
         return {}
