@@ -33,7 +33,9 @@ _NUMERAL = re.compile(
     r"[\u00b2\u00b3\u00bc-\u00be^\u03c0]?(?:[kKMB]\b)?)"
     rf"(?: (?P<scale>{'|'.join(_SCALES)})\b)?"
 )
-_CIRCUMSTANCE = re.compile(r"\b(?:in|for|after|per|from|over|on|with|out of|every|each|all|step|the) $", re.IGNORECASE)
+_CIRCUMSTANCE = re.compile(
+    r"\b(?:in|for|after|per|from|over|on|with|out of|every|each|all|step|the|those|these) $", re.IGNORECASE
+)
 _NOT_CLAIMED = re.compile(r"(?:\bnot|n['\u2019]t|\bthan|\binstead of|[<>\u2260])(?: be| equal to)? ?$", re.IGNORECASE)
 _DOUBT = re.compile(r"(?:\bnot|n['\u2019]t) (?:think|believe|sure|know)\b|\d is (?:wrong|incorrect|not)\b")
 _LINK = re.compile(r"(?:[^\d]{0,20}\bor\b[^\d]{0,12}| ?(?:,|and|to|[-+*/x\u00d7\u00f7]|\\times|\\cdot) ?)")

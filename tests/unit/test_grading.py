@@ -19,6 +19,7 @@ RIGHT = {
         "### Answer\n18 dollars from 9 eggs",
         "The answer is 20. Wait, no. The answer is 18.",
         "Therefore, she makes $18 in 2 days.",
+        "She is 18 miles from home at the end of those 4 hours.",
         "After 3 days, 18 eggs are left.",
         "She makes **$18** selling 9 eggs.",
         "So \\(\\boxed{\\text{18}}\\), as step 3 shows.",
